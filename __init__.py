@@ -1,0 +1,1 @@
+"""AvatarTex: one portrait becomes a textured head."""

@@ -1,0 +1,1 @@
+"""The library: tensors in, tensors out. Nothing here imports ComfyUI."""

@@ -1,0 +1,1 @@
+"""Reading and writing files. Axes are flipped here and nowhere else."""

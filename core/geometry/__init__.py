@@ -1,0 +1,1 @@
+"""Templates, and fitting them to portraits and meshes."""

@@ -1,0 +1,7 @@
+"""Sizes above which input is refused."""
+
+MAX_IMAGE_PIXELS = 120_000_000
+MAX_MESH_FACES = 10_000_000
+MAX_TEXTURE_SIZE = 8192
+MIN_TEXTURE_SIZE = 64
+MAX_VIEWS = 16

@@ -1,0 +1,1 @@
+"""The texture stages, in UV space."""
