@@ -1,0 +1,118 @@
+"""Reading text as people save it, and writing files that appear whole or not at all."""
+
+import codecs
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import AvatarTexError
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Gives a hidden path with the same suffix to write to, which then becomes `path`."""
+    with _partial(path) as partial:
+        yield partial
+        _flush(partial)
+        partial.replace(path)
+
+
+@contextmanager
+def atomic_folder(path: Path, last: str | None = None) -> Iterator[Path]:
+    """Gives an empty hidden folder to fill, which then becomes `path`.
+
+    If `path` exists, the user's own files in it stay. The file named `last` then marks it as whole:
+    the old one goes before anything is replaced, and the new one arrives after all the others.
+    """
+    with _partial(path) as partial:
+        partial.mkdir()
+        yield partial
+        files = sorted((f for f in partial.rglob("*") if f.is_file()), key=lambda f: f.name == last)
+        for file in files:
+            _flush(file)
+        if not path.exists():
+            partial.rename(path)
+            return
+        if last:
+            (path / last).unlink(missing_ok=True)
+        for file in files:
+            target = path / file.relative_to(partial)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
+
+
+@contextmanager
+def _partial(path: Path) -> Iterator[Path]:
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+    except OSError as error:
+        raise AvatarTexError(
+            f"Cannot write {path}: {error.strerror or error}. Check the disk's free space and permissions."
+        ) from error
+    finally:
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        elif partial.exists():
+            partial.unlink()
+
+
+def _flush(path: Path) -> None:
+    """Without this, a power cut can leave the new name on an empty file."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_file(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="replace"))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise AvatarTexError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 with or without a mark, UTF-16 with one, or Windows-1252. Lines end in a line feed."""
+    data = read_bytes(path)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise AvatarTexError(f"{path} is not valid JSON ({error}). Fix it or export it again.") from error
+
+
+def file_digest(path: Path) -> str:
+    """The file's SHA-256, in hexadecimal."""
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError as error:
+        raise AvatarTexError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Running many jobs unattended: on ComfyUI servers, on Ray, and again after a crash."""

@@ -1,0 +1,1 @@
+"""The stages in order, for the command line and for Python."""
