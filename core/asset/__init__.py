@@ -1,0 +1,1 @@
+"""The finished head: mesh, materials, expressions and skeleton, and pictures of it."""
