@@ -40,6 +40,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def not_negative(text: str) -> int:
+    if int(text) < 0:
+        raise argparse.ArgumentTypeError("must be 0 or more")
+    return int(text)
+
+
 @contextmanager
 def progress_bar(label: str) -> Iterator["Progress"]:
     """A bar on a terminal, and nothing in a log."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from .errors import AvatarTexError
 from .formats.files import read_json
 
-PACK = Path(__file__).absolute().parents[1]
+PACK = Path(os.path.abspath(__file__)).parents[1]  # noqa: PTH100 (a link in custom_nodes must stay a link)
 CONFIG = PACK / "models_config"
 FOLDER_NAME = "avatartex"  # under ComfyUI's `models`
 
@@ -54,6 +54,10 @@ def manifest() -> dict[str, Model]:
         for path in sorted((CONFIG / "manifest").glob("*.json"))
         for name, entry in read_json(path)["models"].items()
     }
+
+
+def preset_models(preset: str) -> list[str]:
+    return [name for name, model in manifest().items() if preset in model.presets]
 
 
 def comfy_base() -> Path | None:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import folder_paths
 import torch
@@ -16,7 +16,8 @@ from ..core.errors import AvatarTexError
 from ..core.formats.images import to_pil
 from ..core.limits import MAX_TEXTURE_SIZE, MIN_TEXTURE_SIZE
 from ..core.models import FOLDER_NAME, manifest
-from ..core.pipeline.options import Options
+from ..core.pipeline.options import MAX_SEED, Options
+from ..core.pixels import resize
 from ..core.progress import Progress
 
 FacesType = io.Custom("AVATARTEX_FACES")  # tuple[Face, ...]: one person, in one or more pictures
@@ -37,7 +38,7 @@ def seed_input(tooltip: str) -> io.Int.Input:
     """A seed that stays put, so that queueing again reruns nothing."""
     fixed = io.ControlAfterGenerate.fixed
     return io.Int.Input(
-        "seed", default=Options.seed, min=0, max=2**63 - 1, control_after_generate=fixed, tooltip=tooltip
+        "seed", default=Options.seed, min=0, max=MAX_SEED, control_after_generate=fixed, tooltip=tooltip
     )
 
 
@@ -71,6 +72,42 @@ def to_device(value: T) -> T:
 def output(*values: Any, ui: Any = None) -> io.NodeOutput:
     """A node's results, moved to where the host caches them so that they hold no VRAM."""
     return io.NodeOutput(*moved(values, model_management.intermediate_device()), ui=ui)
+
+
+def square_textures(images: Tensor) -> Tensor:
+    """An IMAGE input that holds textures, checked and on the device: [N,S,S,3]."""
+    height, width = images.shape[1:3]
+    if height != width or not MIN_TEXTURE_SIZE <= height <= MAX_TEXTURE_SIZE:
+        raise AvatarTexError(
+            f"A texture must be square, {MIN_TEXTURE_SIZE} to {MAX_TEXTURE_SIZE} px wide, but this is "
+            f"{width}x{height}. Connect a UV texture here, not a portrait."
+        )
+    _check_finite(images, "texture")
+    return to_device(images[..., :3].expand(-1, -1, -1, 3).float())
+
+
+def mask_for(masks: Tensor | None, number: int, count: int) -> Tensor | None:
+    """The mask [H,W] for image `number` of a batch of `count`. A single mask serves them all."""
+    if masks is None:
+        return None
+    masks = masks.reshape(-1, *masks.shape[-2:])
+    if len(masks) not in (1, count):
+        raise AvatarTexError(f"There are {len(masks)} masks for {count} images. Give one, or one for each.")
+    _check_finite(masks, "mask")
+    return masks[number % len(masks)].float().clamp(0, 1)
+
+
+def views_of(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Textures [N,S,S,3] with their masks [N,S,S] at the same size, checked and on the device."""
+    textures = square_textures(images)
+    each = [cast(Tensor, mask_for(masks, number, len(images))) for number in range(len(images))]
+    size = textures.shape[1], textures.shape[2]
+    return textures, torch.stack([resize(to_device(mask)[..., None], size)[..., 0] for mask in each])
+
+
+def _check_finite(values: Tensor, what: str) -> None:
+    if not values.sum(dtype=torch.float32).isfinite():
+        raise AvatarTexError(f"The {what} holds NaN or infinite values. Check the node that made it.")
 
 
 def register_models_folder() -> None:

@@ -6,14 +6,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import AvatarTexError
-
-PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
@@ -51,7 +49,7 @@ def atomic_folder(path: Path, last: str | None = None) -> Iterator[Path]:
 
 @contextmanager
 def _partial(path: Path) -> Iterator[Path]:
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+    partial = path.with_name(f"{_partial_prefix(path.name)}-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -60,10 +58,25 @@ def _partial(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. Check the disk's free space and permissions."
         ) from error
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial, ignore_errors=True)
-        elif partial.exists():
-            partial.unlink()
+        _remove(partial)
+
+
+def discard_partials(folder: Path, names: Iterable[str]) -> None:
+    """Removes what a killed process left of these outputs. Other runs may be writing other names."""
+    prefixes = set(map(_partial_prefix, names))
+    for partial in folder.glob(".partial-*"):
+        if "-".join(partial.name.split("-")[:2]) in prefixes:
+            _remove(partial)
+
+
+def _partial_prefix(name: str) -> str:
+    return f".partial-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def _flush(path: Path) -> None:
@@ -78,7 +91,11 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="replace"))
+    write_bytes(path, json_bytes(value))
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
 
 
 def read_bytes(path: Path) -> bytes:

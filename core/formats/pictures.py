@@ -3,6 +3,7 @@
 import io
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -26,14 +27,15 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
-def open_picture(path: Path) -> Image.Image:
-    """The file's first frame, as `plain_picture` gives it."""
+def open_picture(path: Path, data: bytes | None = None) -> Image.Image:
+    """The file's first frame, as `plain_picture` gives it. `data` is its content, if that is at hand."""
     try:
-        with warnings.catch_warnings(), path.open("rb") as file:
+        with warnings.catch_warnings(), path.open("rb") if data is None else io.BytesIO(data) as file:
             warnings.simplefilter("ignore")  # about sizes under our own limit, and odd metadata
-            if file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1"):
-                return plain_picture(_open_heif(path))
+            brand = file.read(12)[4:]
             file.seek(0)
+            if brand in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1"):
+                return plain_picture(_open_heif(file, path))
             Image.init()
             return plain_picture(Image.open(file, formats=[f for f in _FORMATS if f in Image.OPEN]))
     except AvatarTexError:
@@ -104,7 +106,7 @@ def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
-def _open_heif(path: Path) -> Image.Image:
+def _open_heif(file: BinaryIO, path: Path) -> Image.Image:
     try:
         import pillow_heif
     except ImportError as error:
@@ -112,6 +114,6 @@ def _open_heif(path: Path) -> Image.Image:
             f"{path.name} is a HEIC picture. Install the `heic` extra (pip install pillow-heif), or save it "
             "as JPEG."
         ) from error
-    heif = pillow_heif.open_heif(path)
+    heif = pillow_heif.open_heif(file)
     check_size(*heif.size)
     return heif.to_pillow()

@@ -40,3 +40,43 @@ def nodes_of(workflow: Workflow, class_type: str) -> list[dict[str, Any]]:
 
 def _is_node(node: Any) -> bool:
     return isinstance(node, dict) and "class_type" in node and isinstance(node.get("inputs"), dict)
+
+
+def find_input(workflow: Workflow, address: str) -> tuple[str, str]:
+    """The node id and input name that NODE.INPUT means. NODE is an id, a title or a type."""
+    matches = [
+        (node_id, name)
+        for node_id, node in workflow.items()
+        for name in node["inputs"]
+        for alias in {node_id, node["class_type"], node.get("_meta", {}).get("title")}
+        if address == f"{alias}.{name}"
+    ]
+    if not matches:
+        raise AvatarTexError(
+            f"The workflow has no input {address}. Write NODE.INPUT, with a node's id or title."
+        )
+    if len(matches) > 1:
+        choices = ", ".join(f"{node_id}.{name}" for node_id, name in matches)
+        raise AvatarTexError(f"{address} could be any of {choices}. Name one of those.")
+    return matches[0]
+
+
+def with_input(workflow: Workflow, where: tuple[str, str], value: Any) -> Workflow:
+    """A copy of `workflow` with one input changed."""
+    node = workflow[where[0]]
+    return workflow | {where[0]: node | {"inputs": node["inputs"] | {where[1]: value}}}
+
+
+def upstream(workflow: Workflow, node_id: str) -> Workflow:
+    """The node, and all that it needs."""
+    needed, pending = set(), [node_id]
+    while pending:
+        if (current := pending.pop()) in workflow and current not in needed:
+            needed.add(current)
+            pending += [str(v[0]) for v in workflow[current]["inputs"].values() if isinstance(v, list) and v]
+    return {key: node for key, node in workflow.items() if key in needed}
+
+
+def essence(workflow: Workflow) -> Any:
+    """What decides the result: renaming or regrouping a node does not."""
+    return {node_id: [node["class_type"], node["inputs"]] for node_id, node in workflow.items()}
