@@ -6,7 +6,7 @@ from scipy import ndimage, sparse
 
 
 def random_problem(size, seed, soft=False, share=0.35):
-    """A grainy source and base of different tints, and a ragged mask with holes over `share` of the picture."""
+    """A grainy source and base of different tints, and a ragged mask with holes over `share` of them."""
     rng = np.random.default_rng(seed)
 
     def clouds(channels, cells):

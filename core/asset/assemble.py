@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import AvatarTexError
-from ..geometry.expression import expression_offsets, posed
+from ..geometry.expression import expression_offsets, posed, sealed
 from ..geometry.eyeball import eyeballs, turned
 from ..head import Head
 from ..progress import Progress, silent
@@ -31,7 +31,7 @@ def assemble(head: Head, texture: Tensor, finish: Finish | None = None, progress
     keep = finish.expression == "keep" and bool(head.views)
 
     # A kept expression becomes the rest shape, so that a blink from there still just closes the lids.
-    resting = replace(head, vertices=posed(head, head.views[0])) if keep else head
+    resting = replace(head, vertices=sealed(template, posed(head, head.views[0]) if keep else head.vertices))
     offsets, vertices = expression_offsets(resting), resting.vertices.clone()
     balls = eyeballs(template, head.vertices)
     seen = sights(head, balls, first_view=keep)

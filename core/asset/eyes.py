@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..curves import piecewise_linear
 from ..face import numbering
 from ..geometry.eyeball import EYES, Eyeball, eye_directions, turned
 from ..head import Head, View
@@ -151,16 +152,9 @@ def _between_lids(sight: Sight, xy: Tensor) -> tuple[Tensor, Tensor]:
     down = torch.stack([-along[1], along[0]]) * (1 if sight.side == "right" else -1)
     frame = torch.stack([along, down], 1) / along.dot(along)
     lids, (x, y) = (lids - corner) @ frame, ((xy - corner) @ frame).unbind(-1)
-    upper, lower = (_along(lid[:, 0].cummax(0).values, lid[:, 1], x) for lid in lids)
+    upper, lower = (piecewise_linear(lid[:, 0].cummax(0).values, lid[:, 1], x) for lid in lids)
     beyond = (x - x.clamp(0, 1)).abs()
     return y - upper - beyond, lower - y - beyond
-
-
-def _along(stops: Tensor, values: Tensor, x: Tensor) -> Tensor:
-    """Linear interpolation of `values` [N], which stand at ascending `stops` [N]."""
-    after = torch.searchsorted(stops, x.contiguous()).clamp(1, len(stops) - 1)
-    share = (x - stops[after - 1]) / (stops[after] - stops[after - 1]).clamp(min=1e-6)
-    return values[after - 1].lerp(values[after], share.clamp(0, 1))
 
 
 def _iris_radius(directions: Tensor, radii: Tensor) -> Tensor:

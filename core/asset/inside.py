@@ -5,8 +5,10 @@ from functools import lru_cache
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..face import numbering
+from ..geometry.mesh import vertex_normals
 from ..geometry.template import PARTS, Template
 from ..pixels import sample, smoothstep
 from ..render.raster import rasterize_uv
@@ -49,7 +51,16 @@ def _shade(template: Template) -> Tensor:
     """The light [V] that reaches into the mouth. Real-time viewers cast no such shadow, so it is painted."""
     lips = template.landmarks[numbering.MOUTH].on(template.vertices)
     depth = lips[:, 2].amax() - template.vertices[:, 2]
-    return 0.22 + 0.78 * smoothstep(0.055, 0.004, depth)
+    light = 0.38 + 0.62 * smoothstep(0.055, 0.004, depth)
+    # The flanks of a tooth face its neighbours, which draws a line between them even with no lamp.
+    middle = lips.mean(0) - lips.new_tensor([0, 0, 0.03])
+    outward = normalize((template.vertices - middle) * lips.new_tensor([1, 0, 1]), dim=1)
+    along_arch = torch.linalg.cross(outward, vertex_normals(template.vertices, template.triangles))[
+        :, 1
+    ].abs()
+    return light * (
+        1 - 0.4 * smoothstep(0.45, 1, along_arch) * template.vertices_of("teeth_upper", "teeth_lower")
+    )
 
 
 @lru_cache(maxsize=len(PARTS))

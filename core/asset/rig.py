@@ -11,7 +11,9 @@ from ..geometry.template import Template
 from ..pixels import smoothstep
 from .asset import Bone, Morph
 
-_STILL = 2e-5  # metres: smaller moves are not stored
+# Smaller changes cannot be seen, and would be half of the file.
+_STILL = 2e-4  # metres
+_UNTURNED = 0.06  # radians
 
 
 def normals_and_morphs(vertices: Tensor, triangles: Tensor, offsets: Tensor) -> tuple[Tensor, list[Morph]]:
@@ -24,10 +26,11 @@ def normals_and_morphs(vertices: Tensor, triangles: Tensor, offsets: Tensor) -> 
     for offset, moves in zip(offsets, torch.einsum("evc,evc->ev", offsets, offsets) > _STILL**2, strict=True):
         bent = (moves[corners[0]] | moves[corners[1]] | moves[corners[2]]).nonzero()[:, 0]
         vertex = moves.nonzero()[:, 0]
-        moved = vertices.index_add(0, vertex, offset[vertex])
+        move = _faded(offset[vertex], _STILL)
+        moved = vertices.index_add(0, vertex, move)
         own = triangles[bent]
         changed = _added(sums.clone(), own, face_normals(moved, own) - faces[bent])
-        morphs.append(Morph(vertex, offset[vertex], _unit(changed[vertex]) - normals[vertex]))
+        morphs.append(Morph(vertex, move, _faded(_unit(changed[vertex]) - normals[vertex], _UNTURNED)))
     return normals, morphs
 
 
@@ -56,6 +59,11 @@ def _head_weights(template: Template) -> Tensor:
         return smoothstep(1, 0, template.regions["neck"])
     chin = template.landmarks[[numbering.CHIN]].on(template.vertices)[0]
     return smoothstep(-0.05, -0.01, template.vertices[:, 1] - chin[1])
+
+
+def _faded(changes: Tensor, least: float) -> Tensor:
+    """`changes` [N,3], brought smoothly to 0 as their length falls to `least`."""
+    return changes * (changes.norm(dim=1, keepdim=True) / least - 1).clamp(0, 1)
 
 
 def _added(sums: Tensor, triangles: Tensor, values: Tensor) -> Tensor:

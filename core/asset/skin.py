@@ -20,7 +20,7 @@ _ROUGHNESS_SIZE = 256
 
 
 def normal_map(texture: Tensor) -> Map:
-    """Reads the fine detail of `texture` [S,S,3] as relief: pores and wrinkles are dark because they are deep."""
+    """Reads the fine detail of `texture` [S,S,3] as relief: pores and wrinkles are dark, and deep."""
     size = len(texture)
     grey = texture[..., 1:2].contiguous()  # green has the most of the relief and little of the blood
     around = blur(grey, max(size * _FINE, 0.6))
@@ -28,7 +28,9 @@ def normal_map(texture: Tensor) -> Map:
     height = pad(height.movedim(-1, 0), (1, 1, 1, 1), mode="replicate")[0]
     right, up = (height[1:-1, :-2] - height[1:-1, 2:]) / 2, (height[2:, 1:-1] - height[:-2, 1:-1]) / 2
     out = (right.square() + up.square()).add_(1).rsqrt_()
-    planes = [(plane * 127.5).add_(128).to(torch.uint8) for plane in (right * out, up * out, out)]
+    # Steps of three levels, about 1.3 degrees, are lost in the grain and halve the file.
+    planes = [(plane * 42.5).round_().mul_(3).add_(128) for plane in (right * out, up * out)]
+    planes = [plane.to(torch.uint8) for plane in (*planes, (out * 127.5).add_(128))]
     return Map("normal", torch.stack(planes, -1))
 
 
@@ -47,7 +49,7 @@ def roughness_map(template: Template) -> Map:
 
 
 def tangents(surface: Surface, vertices: Tensor, normals: Tensor) -> Tensor:
-    """At each point, the unit direction of rising U, and the sign that makes the bitangent point up: [N,4]."""
+    """At each point, the unit direction of rising U, and the sign of a bitangent that points up: [N,4]."""
     corners, uvs = vertices[surface.vertex][surface.triangles], surface.uvs[surface.triangles]
     (edge_1, edge_2), (step_1, step_2) = (
         (values[:, 1:] - values[:, :1]).unbind(1) for values in (corners, uvs)

@@ -39,8 +39,10 @@ def topology(template: Template, light: bool) -> Topology:
     kept = torch.arange(len(template.vertices), device=polygons.device)
     if light:
         _check_subdivided(template)
-        kept, polygons = polygons[:, 0].reshape(-1, 4).unique(return_inverse=True)
-        uvs, parts = uvs[:, 0].reshape(-1, 4, 2), parts[::4]
+        polygons, uvs, parts = polygons[:, 0].reshape(-1, 4), uvs[:, 0].reshape(-1, 4, 2), parts[::4]
+        needed = (parts != PARTS.index("sockets")) | ~_behind_eyeballs(template)[polygons].all(1)
+        kept, polygons = polygons[needed].unique(return_inverse=True)
+        uvs, parts = uvs[needed], parts[needed]
     surfaces = {}
     for material, names in MATERIAL_PARTS.items():
         square = torch.full_like(parts, -1)
@@ -71,12 +73,22 @@ def part_uvs(template: Template) -> Tensor:
     return uvs
 
 
+def _behind_eyeballs(template: Template) -> Tensor:
+    """The vertices [V] that the front of an eyeball hides."""
+    hidden = torch.zeros_like(template.mirror, dtype=torch.bool)
+    for ball in rest_eyeballs(template).values():
+        local = ball.to_local(template.vertices)
+        hidden |= (local.norm(dim=1) < 1.3) & (local[:, 2] < 0.25)
+    return hidden
+
+
 def _check_subdivided(template: Template) -> None:
     """Subdivision leaves runs of four quads that start at the cage's corners and meet in its middle."""
     polygons = template.polygons
     if len(polygons) % 4 or (polygons < 0).any() or polygons[:, 2].view(-1, 4).diff().any():
         raise AvatarTexError(
-            f"The template {template.name!r} has no light mesh. Choose the full mesh, or the built-in template."
+            f"The template {template.name!r} has no light mesh. "
+            "Choose the full mesh, or the built-in template."
         )
 
 

@@ -72,8 +72,11 @@ class _Writer:
         if asset.bones:
             weights = torch.stack([bone.weights[surface.vertex] for bone in asset.bones], 1)
             weights, joints = torch.nn.functional.pad(weights, (0, 4)).topk(4)
-            attributes.JOINTS_0 = self.accessor(_array(joints * (weights > 0)).astype(np.uint8))
-            attributes.WEIGHTS_0 = self.accessor(_array(weights))
+            levels = _array((weights * 255).round()).astype(np.uint8)
+            levels[:, 0] = 255 - levels[:, 1:].sum(1)
+            attributes.JOINTS_0 = self.accessor((_array(joints) * (levels > 0)).astype(np.uint8))
+            attributes.WEIGHTS_0 = self.accessor(levels)
+            self.document.accessors[attributes.WEIGHTS_0].normalized = True
         indices = _indices(_array(surface.triangles), len(surface.vertex)).reshape(-1, 1)
         return gltf.Primitive(
             attributes=attributes,
@@ -83,40 +86,34 @@ class _Writer:
         )
 
     def targets(self, surface: Surface, morphs: list[Morph], vertex_count: int) -> list[dict[str, int]]:
-        """Sparse morph targets: most expressions move only a small part of the head."""
         vertex = _array(surface.vertex)
-        targets, still = [], None
+        still = self.sparse(len(vertex), np.zeros(1), np.zeros((1, 3), np.float32)) if morphs else 0
+        targets = []
         for morph in morphs:
             row = np.full(vertex_count, -1)
             row[_array(morph.vertex)] = np.arange(len(morph.vertex))
-            row = row[vertex]
-            points = np.flatnonzero(row >= 0)
-            if len(points):
-                offsets, normals = _array(morph.offsets)[row[points]], _array(morph.normals)[row[points]]
-                targets.append(self.target(len(vertex), points, offsets, normals))
-            else:
-                nothing = np.zeros((1, 3), np.float32)
-                still = still or self.target(len(vertex), np.zeros(1), nothing, nothing)
-                targets.append(still)
+            points = np.flatnonzero(row[vertex] >= 0)
+            target = {}
+            for name, changes in (("POSITION", morph.offsets), ("NORMAL", morph.normals)):
+                values = _array(changes)[row[vertex[points]]]
+                used = np.abs(values) @ np.ones(3, np.float32) > 0
+                target[name] = self.sparse(len(vertex), points[used], values[used]) if used.any() else still
+            targets.append(target)
         return targets
 
-    def target(
-        self, count: int, points: np.ndarray, offsets: np.ndarray, normals: np.ndarray
-    ) -> dict[str, int]:
+    def sparse(self, count: int, points: np.ndarray, values: np.ndarray) -> int:
+        """Zeros but for `values` [M,3] at `points` [M]: an expression moves only part of the head."""
         points = _indices(points, count)
         indices = gltf.AccessorSparseIndices(
             bufferView=self.view(points.tobytes()), componentType=_COMPONENTS[points.dtype.name]
         )
-        target = {}
-        for name, values in (("POSITION", offsets), ("NORMAL", normals)):
-            stored = gltf.AccessorSparseValues(bufferView=self.view(values.tobytes()))
-            accessor = gltf.Accessor(componentType=gltf.FLOAT, count=count, type=gltf.VEC3, byteOffset=None)
-            accessor.sparse = gltf.Sparse(count=len(points), indices=indices, values=stored)
-            if name == "POSITION":
-                with_rest = np.pad(values, ((0, int(len(points) < count)), (0, 0)))
-                accessor.min, accessor.max = _bounds(with_rest)
-            target[name] = _append(self.document.accessors, accessor)
-        return target
+        stored = gltf.AccessorSparseValues(bufferView=self.view(values.tobytes()))
+        accessor = gltf.Accessor(componentType=gltf.FLOAT, count=count, type=gltf.VEC3, byteOffset=None)
+        accessor.sparse = gltf.Sparse(count=len(points), indices=indices, values=stored)
+        accessor.min, accessor.max = _bounds(
+            values if len(points) == count else np.vstack([values, [0, 0, 0]])
+        )
+        return _append(self.document.accessors, accessor)
 
     def material(self, material: Material) -> int:
         surface = gltf.PbrMetallicRoughness(

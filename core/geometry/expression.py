@@ -1,17 +1,181 @@
-"""Giving a head an expression."""
+"""Giving a head an expression.
+
+A template's expressions were made for its own face. Here they are scaled to another's features,
+and then corrected on the mesh itself, so that lids and lips that meet on the template meet here too.
+"""
+
+from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
+from ..face import numbering
 from ..head import Head, View
+from ..pixels import smoothstep
+from .eyeball import EYES, Eyeball, eyeballs, rest_eyeballs
+from .opening import Opening, opening
+from .template import Template
+
+_LID_OVERLAP = (0.0015, 0.0035)  # metres, at the least and the most
+_LIP_OVERLAP = 0.0004
+_AJAR = (0.002, 0.004)  # lips less far apart than this are meant to be shut
+_CLEARANCE = 1.05  # how near to its eyeball the outside of a lid may come, in radii
+
+_adapted: WeakKeyDictionary[Head, Tensor] = WeakKeyDictionary()
 
 
 def expression_offsets(head: Head) -> Tensor:
-    """The template's expressions for this head: [E,V,3]."""
-    return head.template.expressions
+    """The template's expressions for this head: [E,V,3]. They are cached, so never change them in place."""
+    if head not in _adapted:
+        with torch.inference_mode(False), torch.no_grad():
+            _adapted[head] = _adapt(head.template, head.vertices.detach().clone())
+    return _adapted[head]
 
 
 def posed(head: Head, view: View) -> Tensor:
     """The head's vertices [V,3] with the expression that it has in `view`."""
     vertices = head.vertices + torch.tensordot(view.expression, expression_offsets(head), 1)
     return vertices if view.residual is None else vertices + view.residual
+
+
+def sealed(template: Template, vertices: Tensor) -> Tensor:
+    """`vertices` [V,3] with any chink between the lips closed. A mouth that is open stays open."""
+    mouth, vertices = opening(template, "mouth"), vertices.clone()
+    shut = smoothstep(_AJAR[1], _AJAR[0], mouth.gaps(vertices).mean())
+    for _ in range(2):
+        excess = _widest((mouth.gaps(vertices) + _LIP_OVERLAP).clamp(min=0)) * shut
+        vertices[mouth.vertex, 1] -= mouth.side * mouth.spread(excess, vertices) / 2
+    return vertices
+
+
+def _adapt(template: Template, vertices: Tensor) -> Tensor:
+    if not template.expression_names:
+        return template.expressions
+    ours, theirs = (_sizes(template.landmarks.on(shape)) for shape in (vertices, template.vertices))
+    scales = {feature: (ours[feature] / theirs[feature]).nan_to_num(1).clamp(0.3, 4) for feature in ours}
+    balls, mouth = eyeballs(template, vertices), opening(template, "mouth")
+    rest_gaps = mouth.gaps(vertices)
+    adapted = torch.empty_like(template.expressions)
+    for index, name in enumerate(template.expression_names):
+        original, offsets, feature = template.expressions[index], adapted[index], _features(template)[index]
+        scale = scales[feature]
+        # Only a blink has to cross the whole of a huge eye; other moves of that size would fold the skin.
+        gentle = feature in EYES and not name.startswith("eyeBlink")
+        torch.mul(original, scale.sqrt() if gentle else scale, out=offsets)
+        if feature == "brows" or feature in EYES:
+            offsets.index_fill_(0, _behind_lips(template), 0)
+        if feature in EYES and name.startswith("eyeBlink"):
+            _shut_lids(template, feature, vertices, original, offsets)
+        if feature in balls:
+            _follow_ball(template, feature, balls[feature], vertices, original, offsets)
+        if _keeps_lips_shut(template)[index]:
+            excess = mouth.gaps(vertices + offsets) - rest_gaps.clamp(min=-_LIP_OVERLAP)
+            offsets[mouth.vertex, 1] -= (
+                mouth.side * mouth.spread(_widest(excess.clamp(min=0)), vertices + offsets) / 2
+            )
+    return adapted
+
+
+def _sizes(landmarks: Tensor) -> dict[str, Tensor]:
+    """For each feature, lengths [3] that its moves along X, Y and Z grow with."""
+
+    def span(first: int, second: int) -> Tensor:
+        return (landmarks[first] - landmarks[second]).norm()
+
+    lids, lips = numbering.UPPER_LID, numbering.UPPER_LIP_OUTER
+    eyes, width = span(lids["left"][0], lids["right"][0]), span(lips[0], lips[-1])
+    height = span(numbering.NOSE_BASE[3], numbering.CHIN)
+    lip_height = (width * height).sqrt()
+    sizes = {
+        "brows": eyes.expand(3),
+        "jaw": torch.stack([width, height, height]),
+        "lips": torch.stack([width, lip_height, lip_height]),
+    }
+    for part, side in EYES.items():
+        across, up = span(lids[side][0], lids[side][-1]), span(lids[side][4], numbering.LOWER_LID[side][4])
+        sizes[part] = torch.stack([across, up, eyes])
+    return sizes
+
+
+@lru_cache(maxsize=2)
+def _features(template: Template) -> list[str]:
+    """Which of `_sizes` each expression belongs to, by its ARKit name."""
+    features = []
+    for name, offsets in zip(template.expression_names, template.expressions, strict=True):
+        if name.startswith("eye"):
+            features.append("eye_left" if offsets.norm(dim=1) @ template.vertices[:, 0] > 0 else "eye_right")
+        elif name.startswith(("jaw", "mouthClose", "tongue")):  # mouthClose must undo jawOpen exactly
+            features.append("jaw")
+        else:
+            features.append("brows" if name.startswith("brow") else "lips")
+    return features
+
+
+@lru_cache(maxsize=2)
+def _behind_lips(template: Template) -> Tensor:
+    return (~template.vertices_of("skin", "sockets", *EYES)).nonzero()[:, 0]
+
+
+@lru_cache(maxsize=2)
+def _keeps_lips_shut(template: Template) -> list[bool]:
+    """For each expression, whether it moves the lips without parting them."""
+    mouth = opening(template, "mouth")
+    return [
+        bool(
+            offsets[mouth.vertex].abs().amax() > 1e-3
+            and mouth.gaps(template.vertices + offsets).amax() < _AJAR[0]
+        )
+        for offsets in template.expressions
+    ]
+
+
+def _shut_lids(template: Template, part: str, vertices: Tensor, original: Tensor, offsets: Tensor) -> None:
+    """Changes a blink's `offsets` [V,3] until the lids overlap as they do on the template."""
+    eye = opening(template, part)
+    wanted = eye.gaps(template.vertices + original).clamp(-_LID_OVERLAP[1], -_LID_OVERLAP[0])
+    # The upper lid makes up the difference, each vertex by its share of the edge's own travel.
+    fall = -original[eye.vertex, 1]
+    edge = eye.spread(_travel(eye, template.vertices, original), template.vertices)
+    share = (fall / edge).clamp(0, 1).lerp(eye.side, smoothstep(0.005, 0.002, edge))
+    share = share * smoothstep(0, 0.3, eye.side)
+    for _ in range(3):
+        shut = vertices + offsets
+        offsets[eye.vertex, 1] -= share * eye.spread(_widest(eye.gaps(shut) - wanted), shut)
+
+
+def _travel(eye: Opening, vertices: Tensor, blink: Tensor) -> Tensor:
+    return (eye.gaps(vertices) - eye.gaps(vertices + blink)).clamp(min=1e-3)
+
+
+def _follow_ball(
+    template: Template, part: str, ball: Eyeball, vertices: Tensor, original: Tensor, offsets: Tensor
+) -> None:
+    """Changes `offsets` [V,3] so that the eyeball turns within its own shape and the lids pass in front of it."""
+    rest, lid = rest_eyeballs(template)[part], _lid_skin(template, part)
+    offsets[ball.vertex] = original[ball.vertex] @ rest.inverse @ ball.axes
+    start, move = ball.to_local(vertices[lid]), offsets[lid] @ ball.inverse
+    for weight in (0.35, 0.7, 1.0):  # a morph target moves in a straight line, which could cut the ball
+        allowed = (
+            rest.to_local(template.vertices[lid] + weight * original[lid]).norm(dim=1).clamp(max=_CLEARANCE)
+        )
+        at = start + weight * move
+        # A vertex that starts nearer than allowed may stay so, but only while it stays where it is.
+        allowed = allowed.lerp(
+            start.norm(dim=1).minimum(allowed), smoothstep(0.3, 0.05, move[:, :2].norm(dim=1))
+        )
+        height = (allowed.square() - at[:, :2].square().sum(1)).clamp(min=0).sqrt()
+        move[:, 2] += (height - at[:, 2]).clamp(min=0) * (height > 0) / weight
+    offsets[lid] = move @ ball.axes
+
+
+@lru_cache(maxsize=4)
+def _lid_skin(template: Template, part: str) -> Tensor:
+    """The skin's vertices [N] in front of an eyeball."""
+    local = rest_eyeballs(template)[part].to_local(template.vertices)
+    return (template.vertices_of("skin") & (local.norm(dim=1) < 1.7) & (local[:, 2] > 0)).nonzero()[:, 0]
+
+
+def _widest(per_column: Tensor) -> Tensor:
+    """Each column's value [K], or its neighbours' if that is larger: the mesh is coarser than the columns."""
+    return torch.nn.functional.max_pool1d(per_column[None], 3, 1, 1)[0]

@@ -71,7 +71,7 @@ def turned(local: Tensor, towards: Tensor) -> Tensor:
 
 
 def eye_uvs(corners: Tensor) -> Tensor:
-    """UVs [P,4,2] for polygons' local `corners` [P,4,3]: a disc round the pupil, mostly of the eye's front."""
+    """UVs [P,4,2] for polygons' local `corners` [P,4,3]: a disc that is mostly the eye's front."""
     across = corners[..., :2]
     angle = torch.atan2(across.norm(dim=-1), corners[..., 2])
     # The back pole is the whole rim, and each polygon there takes its own part of it.

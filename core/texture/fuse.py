@@ -82,7 +82,7 @@ def _check(source: Tensor, mask: Tensor, base: Tensor, head: Head | None, keep_c
 
 
 def _window(mask: Tensor, seams: Tensor) -> tuple[tuple[slice, slice], Tensor]:
-    """The box round the mask and all of its neighbours, and the seams that touch it, numbered within the box."""
+    """The box round the mask and its neighbours, and the seams that touch it, numbered in the box."""
     width = mask.shape[1]
     seams = seams[mask.flatten()[seams].amax(1) > 0]
     rows, columns = (

@@ -104,13 +104,12 @@ def _loose_pieces(source: MakeHuman, mean: np.ndarray) -> dict[str, Piece]:
     """Our eyes and teeth, where MakeHuman's crude helpers are."""
     pieces = {}
     for part, group in _HELPERS.items():
-        used, quads = np.unique(source.base.quads[source.base.groups == group], return_inverse=True)
-        helper = mean[used]
+        helper = mean[source.base.vertices_of(group)]
         if part.startswith("eye"):
             ball, radius = eyeball(), np.ptp(helper[:, :2], axis=0).mean() / 2
             pieces[part] = replace(ball, vertices=helper.mean(0) + ball.vertices * radius)
         else:
-            pieces[part] = teeth(helper, quads.reshape(-1, 4), upper=part == "teeth_upper")
+            pieces[part] = teeth(helper, upper=part == "teeth_upper")
     return pieces
 
 

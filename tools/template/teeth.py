@@ -41,8 +41,8 @@ _GUM_STATIONS = 13
 _Cage = tuple[np.ndarray, np.ndarray, np.ndarray]  # (along, inward, to the root) [V,3], quads, UVs [V,2]
 
 
-def teeth(helper_vertices: np.ndarray, helper_quads: np.ndarray, upper: bool) -> Piece:
-    """A row of teeth in the place of MakeHuman's helper, in metres."""
+def teeth(helper: np.ndarray, upper: bool) -> Piece:
+    """A row of teeth in the place of MakeHuman's `helper` [V,3], in metres."""
     crowns = _UPPER if upper else _LOWER
     ends = np.cumsum([crown.width for crown in crowns])
     cages = [
@@ -50,14 +50,14 @@ def teeth(helper_vertices: np.ndarray, helper_quads: np.ndarray, upper: bool) ->
         for index, (crown, end) in enumerate(zip(crowns, ends, strict=True))
         for side in (-1, 1)
     ]
-    cages.append(_gums(crowns, ends))
+    cages.append(_gums(crowns, ends, upper))
     starts = np.cumsum([0, *(len(points) for points, _, _ in cages)])
     quads = np.concatenate([quads + start for (_, quads, _), start in zip(cages, starts, strict=False)])
     points, uvs = (np.concatenate([cage[k] for cage in cages]) for k in (0, 2))
     gums = (np.arange(len(points)) >= starts[-2]).astype(float)
 
     subdivide, quads = catmull_clark(quads if upper else quads[:, ::-1], len(points))
-    vertices = _on_arch(subdivide @ points, helper_vertices * 1000, ends[-1], upper) / 1000
+    vertices = _on_arch(subdivide @ points, helper * 1000, ends[-1], upper) / 1000
     return Piece(vertices, quads, (subdivide @ uvs)[quads], {"gums": subdivide @ gums})
 
 
@@ -66,7 +66,7 @@ def _tooth(crown: Crown, along: float, square: tuple[int, int]) -> _Cage:
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
     rings = []
     for height, width, depth, inward in (
-        (crown.height + 2.5, 0.8, 0.85, 0.9),
+        (crown.height + 2.5, 0.9, 0.85, 0.3),
         (crown.height * 0.25, 1.02, (1 + crown.edge_depth) / 2, -0.5),
         (-0.3, crown.edge_width, crown.edge_depth, 0.3),
     ):
@@ -78,7 +78,7 @@ def _tooth(crown: Crown, along: float, square: tuple[int, int]) -> _Cage:
     return np.concatenate(rings), quads, uvs / [len(_UPPER), 4]
 
 
-def _gums(crowns: tuple[Crown, ...], ends: np.ndarray) -> _Cage:
+def _gums(crowns: tuple[Crown, ...], ends: np.ndarray, upper: bool) -> _Cage:
     """A ridge that the teeth grow out of. Their round necks cut its edge into arches."""
     along = np.linspace(-1, 1, _GUM_STATIONS) * (ends[-1] + 4)
     middles = ends - [crown.width / 2 for crown in crowns]
@@ -88,10 +88,11 @@ def _gums(crowns: tuple[Crown, ...], ends: np.ndarray) -> _Cage:
     )
     zero = np.zeros_like(along)
     section = [
-        (zero + 0.6, neck + 8),
-        (zero - 0.9, neck + 1),
-        (zero + 0.9, neck - 4.5),
-        (depth, neck - 2.5),
+        (zero + 1.2, neck + (11 if upper else 7)),
+        (zero - 0.4, neck + 2.5),
+        (zero + 1.0, neck - 1.5),
+        (zero + 3.0, neck - 4),
+        (depth, neck - 1.5),
         (depth + 6, neck + 6),
     ]
     points = np.stack([np.stack([along, inward, height], 1) for inward, height in section])
@@ -109,7 +110,8 @@ def _sheet(rows: int, columns: int, closed: bool = False) -> np.ndarray:
 
 def _on_arch(points: np.ndarray, helper: np.ndarray, length: float, upper: bool) -> np.ndarray:
     """Bends a straight row of half-`length` into a dental arch that fits the `helper`'s box."""
-    (_, bottom, back), (half_width, top, front) = helper.min(0), helper.max(0)
+    back, (half_width, _, front) = helper[:, 2].min(), helper.max(0)
+    middle = helper[abs(helper[:, 0]) < 1, 1]
     x = np.linspace(-1.1, 1.1, 441)
     arch = np.stack([x * half_width * (0.84 if upper else 0.79), -(abs(x) ** 2.6) * (front - back) * 0.85], 1)
     steps = np.gradient(arch, axis=0)
@@ -121,6 +123,6 @@ def _on_arch(points: np.ndarray, helper: np.ndarray, length: float, upper: bool)
         np.stack([np.interp(along, distance, column) for column in curve.T], 1) for curve in (arch, inward)
     )
     flat = place + inward * points[:, 1:2]
-    # The helpers stand a little apart; real rows overlap, the upper in front.
-    y = bottom - 3.5 + points[:, 2] if upper else top + 0.5 - points[:, 2]
-    return np.stack([flat[:, 0], y, flat[:, 1] + front - (0 if upper else 0.6)], 1)
+    # The helpers stand edge to edge; real rows overlap, the upper in front, and rise towards the back.
+    y = middle.min() - 2.6 + points[:, 2] if upper else middle.max() - 1.2 - points[:, 2]
+    return np.stack([flat[:, 0], y - 0.06 * flat[:, 1], flat[:, 1] + front - (0 if upper else 1.4)], 1)
