@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
 from io import BytesIO
 from zlib import Z_RLE
@@ -12,8 +11,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..errors import AvatarTexError
 from ..render.camera import Camera
+from .poses import expressions_called
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +92,7 @@ class Asset:
         """Vertices and normals [V,3] with the named expressions mixed in."""
         vertices, normals = self.vertices.clone(), self.normals.clone()
         for name, weight in weights.items():
-            if name not in self.morphs:
-                near = get_close_matches(name, self.morphs, 3, 0.4)
-                advice = f"Try {', '.join(near)}." if near else "Leave it out, or use the built-in template."
-                raise AvatarTexError(f"This head has no expression called {name!r}. {advice}")
-            morph = self.morphs[name]
-            vertices.index_add_(0, morph.vertex, morph.offsets, alpha=weight)
-            normals.index_add_(0, morph.vertex, morph.normals, alpha=weight)
+            for morph in (self.morphs[known] for known in expressions_called(name, self.morphs)):
+                vertices.index_add_(0, morph.vertex, morph.offsets, alpha=weight)
+                normals.index_add_(0, morph.vertex, morph.normals, alpha=weight)
         return vertices, normalize(normals, dim=1)

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from PIL import ImageColor
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, embedding_bag
 
 from ..colour import to_linear, to_srgb
+from ..errors import AvatarTexError
 from ..geometry.mesh import face_normals
 from ..pixels import resize, sample
 from ..progress import Progress, silent
@@ -16,7 +18,7 @@ from ..render.camera import Camera
 from ..render.raster import rasterize
 from .asset import Asset, Map, Material
 
-BACKGROUND = (0.22, 0.23, 0.25)
+BACKGROUND = "#383b40"
 _SPECULAR = 0.04  # of any non-metal, seen head on
 _LAMP_WIDTH = 0.035  # the least GGX width: the lamp is no point
 _SUPERSAMPLED_PIXELS = 2048**2
@@ -43,9 +45,11 @@ def framing(asset: Asset, size: int, yaw: float = 0, pitch: float = 0) -> Camera
     return Camera.orbit(centre, reach * 1.02, (size, size), yaw, pitch, distance=reach * 7)
 
 
-def turntable(asset: Asset, size: int, frames: int, yaw: float = 0, pitch: float = 0) -> list[Camera]:
-    """Views in even steps round the head, which loop without a repeated frame."""
-    return [framing(asset, size, yaw + 360 * frame / frames, pitch) for frame in range(frames)]
+def turntable(
+    asset: Asset, size: int, frames: int, yaw: float = 0, pitch: float = 0, turn: float = 360
+) -> list[Camera]:
+    """Views in even steps over `turn` degrees. A whole turn loops without a repeated frame."""
+    return [framing(asset, size, yaw + turn * frame / frames, pitch) for frame in range(frames)]
 
 
 def render_asset(
@@ -70,9 +74,13 @@ def render_frames(
         yield picture
 
 
-def on_background(picture: Tensor, colour: Sequence[float] = BACKGROUND) -> Tensor:
-    """A rendered `picture` [H,W,4] over a plain colour: [H,W,3]."""
-    return picture[..., :3] + (1 - picture[..., 3:]) * picture.new_tensor(colour)
+def on_background(picture: Tensor, colour: str = BACKGROUND) -> Tensor:
+    """A rendered `picture` [H,W,4] over a plain CSS colour: [H,W,3]."""
+    try:
+        levels = ImageColor.getrgb(colour.strip())[:3]
+    except ValueError as error:
+        raise AvatarTexError(f"{colour[:60]!r} is not a colour. Write it like #ffffff or black.") from error
+    return picture[..., :3] + (1 - picture[..., 3:]) * (picture.new_tensor(levels) / 255).clamp(0, 1)
 
 
 def preview(asset: Asset, size: int = 320) -> Tensor:

@@ -151,7 +151,7 @@ def _travel(eye: Opening, vertices: Tensor, blink: Tensor) -> Tensor:
 def _follow_ball(
     template: Template, part: str, ball: Eyeball, vertices: Tensor, original: Tensor, offsets: Tensor
 ) -> None:
-    """Changes `offsets` [V,3] so that the eyeball turns within its own shape and the lids pass in front of it."""
+    """Changes `offsets` [V,3] so that the eyeball turns within its own shape and the lids clear it."""
     rest, lid = rest_eyeballs(template)[part], _lid_skin(template, part)
     offsets[ball.vertex] = original[ball.vertex] @ rest.inverse @ ball.axes
     start, move = ball.to_local(vertices[lid]), offsets[lid] @ ball.inverse

@@ -36,7 +36,7 @@ class Opening:
         return first.lerp(last, (torch.arange(_COLUMNS, device=first.device) + 0.5) / _COLUMNS)
 
     def gaps(self, vertices: Tensor) -> Tensor:
-        """The slit's height [K] in each column, seen from the front. It is negative where the sides overlap."""
+        """The slit's height [K] in each column, seen from the front. Overlap is negative."""
         columns, reached = self.columns(vertices)[:, None], []
         for rim, sign in zip(self.rims, (1, -1), strict=True):
             (x0, y0, _), (x1, y1, _) = vertices[rim].permute(1, 2, 0).contiguous()
