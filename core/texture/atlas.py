@@ -34,8 +34,22 @@ class Atlas:
         """Per-vertex `values` [V,C] as a texture [S,S,C], 0 off the islands."""
         return self.fragments.interpolate(values[self.triangles])
 
+    def bake_at(self, values: Tensor, texels: Tensor) -> Tensor:
+        """The same at only some `texels` [N], counted row by row: [N,C]."""
+        return self.at(texels).interpolate(values[self.triangles])[0]
+
+    def at(self, texels: Tensor) -> Fragments:
+        """The fragments of `texels` [N], as a picture of one row."""
+        whole = self.fragments
+        return Fragments(
+            *(
+                each.flatten(0, 1).index_select(0, texels)[None]
+                for each in (whole.face, whole.weights, whole.depth)
+            )
+        )
+
     def pad(self, texture: Tensor) -> Tensor:
-        """Repeats the islands' edges over the rest of `texture` [S,S,...], so that filtering shows no seam."""
+        """Repeats the islands' edges over the rest of `texture` [S,S,...], so that no seam shows."""
         return texture.flatten(0, 1).index_select(0, self._nearest_covered).view(texture.shape)
 
     @cached_property

@@ -1,0 +1,53 @@
+"""The last step of a fit: slides the skin across the picture until lids, lips and outline land."""
+
+import torch
+from torch import Tensor
+
+from ..face.face import Face
+from .matches import Sighting, landmark_matches, outline_matches
+from .shape_space import gaussian
+from .template import Template
+
+# Radius and standard deviation of the slide, in metres, at each scale.
+_SCALES = ((0.02, 0.001), (0.006, 0.0007))
+_LEAST_PULL = 450  # leaves out the landmarks on plain skin
+
+
+def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool) -> Tensor:
+    """Offsets [V,3] parallel to the picture: the mean of a Gaussian process through the matches.
+
+    With `shut_lips` both lips move alike, so that a closed mouth stays closed.
+    """
+    template, camera = sighting.template, sighting.camera
+    matches = landmark_matches(face, sighting) + outline_matches(face, sighting)
+    keep = matches.pulls.flatten(1).norm(dim=1) > _LEAST_PULL * 2**0.5
+    anchors, pulls = matches.anchors[keep], matches.pulls[keep]
+    seen = camera.project(anchors.on(sighting.vertices))
+    miss = (matches.targets[keep] - seen[:, :2]) * seen[:, 2:] / camera.focal
+
+    places = template.vertices if shut_lips else _parted(template)
+    moving = ~template.vertices_of("eye_left", "eye_right")
+    freedom = 1 + 2 * face.stylized
+    kernel = sum(
+        gaussian(places[moving], anchors.on(places), radius) * (size * freedom) ** 2
+        for radius, size in _SCALES
+    )
+    among = sum(
+        gaussian(anchors.on(places), anchors.on(places), radius) * (size * freedom) ** 2
+        for radius, size in _SCALES
+    )
+    # A match far beyond what the solver reached is more likely wrong than right.
+    pulls = pulls * 2 / (1 + (miss.norm(dim=1) / (0.004 * freedom)) ** 2)[:, None, None]
+    system = torch.einsum("nab,nm,mcb->namc", pulls, among, pulls).flatten(2).flatten(0, 1)
+    solved = torch.linalg.solve(system + torch.eye(len(system)), (pulls @ miss[..., None]).flatten())
+    slide = kernel @ (pulls.mT @ solved.view(-1, 2, 1))[..., 0]
+    offsets = torch.zeros_like(places)
+    offsets[moving] = slide * torch.tensor([1, -1]) @ camera.rotation[:2]
+    return offsets
+
+
+def _parted(template: Template) -> Tensor:
+    """The template with its mouth open, so that the lips are not each other's neighbours."""
+    if "jawOpen" not in template.expression_names:
+        return template.vertices
+    return template.vertices + 0.6 * template.expressions[template.expression_names.index("jawOpen")]

@@ -1,0 +1,91 @@
+"""Fit Portrait: a head from the landmarks and outlines of one or more pictures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ..devices import moved
+from ..errors import AvatarTexError
+from ..face import numbering
+from ..face.face import Face
+from ..head import Head, View
+from ..limits import MAX_VIEWS
+from ..pixels import smoothstep
+from ..progress import Progress, share, silent
+from .expression import posed
+from .fit_solver import Pose, sight, solve
+from .landing import landing_offsets
+from .parts import seat_parts
+from .shape_space import shape_space
+from .template import Template
+
+
+def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress = silent) -> Head:
+    """One neutral head, with a view for each of `faces`, on the template's device."""
+    device, template = template.vertices.device, moved(template, "cpu")
+    lean_faces = _on_cpu(faces)
+    vertices, poses = solve(shape_space(template), lean_faces, False, share(progress, 0, 0.8))
+
+    # What the pictures agree on, away from any expression, is the person's own shape.
+    own = torch.zeros_like(vertices)
+    for face, pose in zip(lean_faces, poses, strict=True):
+        offsets = pose.offsets(template)
+        at_rest = smoothstep(0.004, 0.001, offsets.norm(dim=1, keepdim=True))
+        own += (
+            landing_offsets(face, sight(template, vertices + offsets, pose.camera), shut_lips=True) * at_rest
+        )
+    head = Head(template, seat_parts(template, vertices + own / len(faces)))
+    return _with_views(head, faces, lean_faces, poses, device)
+
+
+def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) -> Head:
+    """`head` in its own shape, with a view for each of `faces` in place of any that it had."""
+    device, head = head.vertices.device, moved(replace(head, views=()), "cpu")
+    shaped = replace(head.template, vertices=head.vertices, identity=head.template.identity[:0])
+    lean_faces = _on_cpu(faces)
+    poses = solve(shape_space(shaped), lean_faces, True, progress)[1]
+    return _with_views(head, faces, lean_faces, poses, device)
+
+
+def _on_cpu(faces: Sequence[Face]) -> list[Face]:
+    """The faces without their pixels, of which the fit needs only the size."""
+    if not 1 <= len(faces) <= MAX_VIEWS:
+        raise AvatarTexError(f"A head takes 1 to {MAX_VIEWS} pictures, not {len(faces)}.")
+    return [moved(replace(face, image=face.image[..., :0]), "cpu") for face in faces]
+
+
+def _with_views(
+    head: Head, faces: Sequence[Face], lean_faces: list[Face], poses: list[Pose], device: torch.device
+) -> Head:
+    views, errors = [], []
+    for face, pose in zip(lean_faces, poses, strict=True):
+        view = View(face, pose.camera, pose.expression, torch.zeros(2), pose.neck_offsets(head.template))
+        sighting = sight(head.template, posed(head, view), pose.camera)
+        landing = landing_offsets(face, sighting, shut_lips=False)
+        vertices = sighting.vertices + landing
+        views.append(
+            replace(view, gaze=_gaze(head.template, vertices, view), residual=view.residual + landing)
+        )
+        miss = pose.camera.project(head.template.landmarks.on(vertices))[:, :2] - face.landmarks
+        weights = face.weights[: numbering.ON_SKIN]
+        errors.append(
+            (miss[: numbering.ON_SKIN].norm(dim=1) @ weights) / weights.sum() / sighting.pixels_per_metre
+        )
+    report = {**head.report, "landmark_error_mm": round(float(torch.stack(errors).mean()) * 1000, 3)}
+    head = moved(replace(head, views=tuple(views), report=report), device)
+    return replace(
+        head, views=tuple(replace(view, face=face) for view, face in zip(head.views, faces, strict=True))
+    )
+
+
+def _gaze(template: Template, vertices: Tensor, view: View) -> Tensor:
+    """Radians towards +X and +Y, from how far the irises lie from where they would look ahead."""
+    points = template.landmarks.on(vertices)
+    centres = [iris[0] for iris in numbering.IRIS.values()]
+    ahead = view.camera.project(points[centres])
+    miss = (view.face.landmarks[centres] - ahead[:, :2]) * ahead[:, 2:] / view.camera.focal
+    shift = (miss.mean(0) * torch.tensor([1, -1])) @ view.camera.rotation[:2]
+    corners = points[[numbering.UPPER_LID["left"][0], numbering.UPPER_LID["left"][-1]]]
+    return (shift[:2] / ((corners[0] - corners[1]).norm() / 2)).clamp(-0.6, 0.6).asin()

@@ -1,0 +1,93 @@
+"""UV Project: each view's picture, laid into the head's texture."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..errors import AvatarTexError
+from ..geometry.mesh import face_normals
+from ..head import Head
+from ..pixels import resize, sample, smoothstep
+from ..progress import Progress, silent
+from .atlas import Atlas, atlas
+from .lookup import Lookup
+from .zones import zones
+
+_TEXELS_AT_ONCE = 1 << 20
+_GRAZING = (0.12, 0.55)  # cosines to the camera between which confidence rises
+
+
+def project(
+    head: Head, size: int, exclude: Tensor | None = None, progress: Progress = silent
+) -> tuple[Tensor, Tensor]:
+    """Textures [N,S,S,3] and confidences [N,S,S], one for each view. What was not seen is black.
+
+    `exclude` is 1 where a picture must not be used: [h,w] for all views, or [N,h,w].
+    """
+    if not head.views:
+        raise AvatarTexError("This head has no picture to project. Give the fit a portrait.")
+    if exclude is not None and exclude.ndim == 3 and len(exclude) not in (1, len(head.views)):
+        raise AvatarTexError(
+            f"{len(exclude)} masks came for {len(head.views)} views. Give one, or one for each."
+        )
+    layout = atlas(head.template, size)
+    textures = head.vertices.new_zeros(len(head.views), size * size, 3)
+    confidences = head.vertices.new_zeros(len(head.views), size * size)
+    for index, view in enumerate(head.views):
+        lookup = Lookup(head, view)
+        mask = None if exclude is None else exclude.expand(len(head.views), -1, -1)[index]
+        levels, level_of = _pyramid(lookup, layout)
+        values = torch.cat([lookup.per_vertex, level_of[:, None], zones(head.template).trusted], 1)
+        facing_us = (values[layout.triangles, 3] > 0).any(1)
+        texels = (facing_us[layout.fragments.face] & layout.covered).flatten().nonzero()[:, 0]
+        for done, batch in enumerate(texels.split(_TEXELS_AT_ONCE)):
+            progress((index + done * _TEXELS_AT_ONCE / max(len(texels), 1)) / len(head.views))
+            places, level, trusted = layout.bake_at(values, batch).split([4, 1, 2], 1)
+            confidence = (lookup.shown(places, mask) * trusted).sum(1) * smoothstep(*_GRAZING, places[:, 3])
+            confidences[index, batch] = confidence.clamp(max=1)
+            textures[index, batch] = _filtered(levels, places[:, :2], level[:, 0]) * (confidence[:, None] > 0)
+    return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
+
+
+def _pyramid(lookup: Lookup, layout: Atlas) -> tuple[list[Tensor], Tensor]:
+    """The head's part of the picture at falling sizes, and the level [V] that suits each vertex."""
+    left, top, right, bottom = lookup.box
+    picture = lookup.view.face.image[top:bottom, left:right]
+    # Square on to the camera, a texel covers this many pixels each way.
+    areas = [
+        face_normals(lookup.vertices, layout.triangles).norm(dim=1),
+        torch.linalg.det(layout.uvs[:, 1:] - layout.uvs[:, :1]).abs(),
+    ]
+    metres, texels = (
+        area.new_zeros(len(lookup.vertices)).index_add(
+            0, layout.triangles.flatten(), area.repeat_interleave(3)
+        )
+        for area in areas
+    )
+    footprint = (metres / texels.clamp(min=1e-12)).sqrt() / layout.size * lookup.pixels_per_metre
+
+    # Bilinear reading softens, so the first level has about two pixels to a texel.
+    finest = float(footprint[lookup.head.template.regions["face"] > 0.5].median())
+    zoom = min(2 / finest, 3)
+    size = (math.ceil(len(picture) * zoom), math.ceil(picture.shape[1] * zoom))
+    if zoom > 1:
+        planes = picture[None].movedim(-1, 1).to(footprint.device)
+        levels = [torch.nn.functional.interpolate(planes, size, mode="bicubic")[0].movedim(0, -1).clamp(0, 1)]
+    else:
+        levels = [resize(picture, size).to(footprint.device)]
+    for _ in range(3):
+        levels.append(
+            resize(levels[-1], (math.ceil(len(levels[-1]) / 2), math.ceil(levels[-1].shape[1] / 2)))
+        )
+    return levels, (footprint * zoom / 2.5).clamp(min=1).log2().clamp(max=len(levels) - 1)
+
+
+def _filtered(levels: list[Tensor], uv: Tensor, level: Tensor) -> Tensor:
+    """Trilinear reading at `uv` [N,2] and `level` [N]: [N,3]."""
+    colour = sample(levels[0], uv)
+    for index, picture in enumerate(levels[1:]):
+        coarser = (level > index).nonzero()[:, 0]
+        amount = (level[coarser, None] - index).clamp(max=1)
+        colour[coarser] = colour[coarser].lerp(sample(picture, uv[coarser]), amount)
+    return colour

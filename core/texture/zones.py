@@ -1,0 +1,89 @@
+"""What the texture stages need to know about a template's surface, worked out from its regions."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+from ..face import numbering
+from ..geometry.template import Template
+from ..pixels import smoothstep
+
+
+@dataclass(frozen=True, eq=False)
+class Zones:
+    """Each zone is per vertex."""
+
+    template: Template
+
+    @cached_property
+    def hairline(self) -> Tensor:
+        """Metres inside the template's hairline, negative outside: [V]."""
+        scalp, on_skin = self.template.regions["scalp"], self.template.regions["skin"] > 0.5
+        inside = self.distance_to((scalp < 0.5) & on_skin)
+        far = torch.where(scalp > 0.5, inside, -self.distance_to(scalp > 0.5))
+        # Close to the line, the region's own ramp is smoother than distances between vertices.
+        return torch.lerp((scalp - 0.5) * 0.024, far, smoothstep(0.008, 0.02, far.abs()))
+
+    @cached_property
+    def from_ears(self) -> Tensor:
+        """[V] metres"""
+        return self.distance_to(self.template.regions["ears"] > 0.5)
+
+    @cached_property
+    def trusted(self) -> Tensor:
+        """How far a picture's skin, and its hair, belong at each vertex: [V,2].
+
+        Hair well outside the hairline hangs in front of the skin. The picture's ears never lie
+        exactly on the mesh's, and would show twice.
+        """
+        skin = smoothstep(0.003, 0.014, self.from_ears)
+        hair = smoothstep(-0.016, -0.008, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
+        return torch.stack([skin, hair], 1)
+
+    @cached_property
+    def plain(self) -> Tensor:
+        """1 on skin that has no feature of its own, and so can lend its grain: [V]."""
+        marks = self.template.landmarks.on(self.template.vertices)
+        features = [*numbering.EYE.values(), *numbering.BROW.values(), numbering.LIPS, numbering.NOSE_BASE]
+        distance = torch.cdist(self.template.vertices, marks[[i for each in features for i in each]]).amin(1)
+        return smoothstep(0.009, 0.014, distance) * smoothstep(0.008, 0.015, self.from_ears)
+
+    @cached_property
+    def mirrored_uvs(self) -> Tensor:
+        """For each corner of the skin's triangles, the UV of its place on the other side: [F,3,2]."""
+        template, skin = self.template, self.template.faces_of("skin")
+        triangles, uvs = template.triangles[skin], template.triangle_uvs[skin]
+        # On a seam a vertex has several UVs. The triangle's middle says which side is meant.
+        middles = template.vertices[triangles].mean(1, keepdim=True).expand(-1, 3, -1).flatten(0, 1)
+        corners, uvs = triangles.flatten(), uvs.flatten(0, 1)
+        index = corners[:, None].expand(-1, 2)
+        low, high = (
+            uvs.new_zeros(len(template.vertices), 2).scatter_reduce(0, index, uvs, way, include_self=False)
+            for way in ("amin", "amax")
+        )
+        on_seam, partners = (low != high).any(1), template.mirror[corners]
+        result = low[partners]
+        asking, offering = on_seam[partners].nonzero()[:, 0], on_seam[corners].nonzero()[:, 0]
+        if len(asking):
+            keys = torch.cat([corners[offering, None], middles[offering]], 1)
+            wanted = torch.cat([partners[asking, None], middles[asking] * middles.new_tensor([-1, 1, 1])], 1)
+            result[asking] = uvs[offering[_nearest(keys, wanted)[1]]]
+        return result.view(-1, 3, 2)
+
+    def distance_to(self, where: Tensor) -> Tensor:
+        """Metres [V] to the nearest vertex of `where` [V], up to 5 cm."""
+        points = self.template.vertices
+        return _nearest(points[where], points, 0.05)[0].clamp(max=0.05)
+
+
+def _nearest(points: Tensor, queries: Tensor, within: float = torch.inf) -> tuple[Tensor, Tensor]:
+    distance, index = cKDTree(points.cpu().numpy()).query(queries.cpu().numpy(), distance_upper_bound=within)
+    return torch.from_numpy(distance).float().to(points.device), torch.from_numpy(index).to(points.device)
+
+
+@lru_cache(maxsize=2)
+def zones(template: Template) -> Zones:
+    return Zones(template)
