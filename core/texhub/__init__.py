@@ -1,0 +1,1 @@
+"""TexHub: making a set of textures, and training on it."""

@@ -1,0 +1,1 @@
+"""Training the StyleGAN and the inpainter on a set of textures."""
