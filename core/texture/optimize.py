@@ -1,0 +1,186 @@
+"""StyleGAN W-Optimize: finds the generator's texture that is nearest to ours, then to the portrait."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..errors import AvatarTexError
+from ..head import Head
+from ..networks.perceptual import Vgg
+from ..networks.precision import quick_dtype
+from ..networks.stylegan.generator import Generator
+from ..pixels import resize
+from ..progress import Progress, share, silent
+from .atlas import atlas
+from .layout import check_layout
+from .losses import PortraitLoss, TextureLoss
+
+LATENT_WEIGHT = 0.01  # of the mean squared distance from the inverted code, in deviations of W
+_SMALLEST_DRAFT = 32
+_PREVIEW_EVERY = 10
+_GAIN = 0.005  # the share by which the loss must fall to count as progress
+
+Loss = Callable[[Tensor], Tensor]  # of a texture [S,S,3]
+
+
+@dataclass(frozen=True)
+class Phase:
+    space: Literal["z", "w", "w+"]  # in W+ each layer has a code of its own
+    steps: int
+    rate: float  # Adam's
+    shrink: int = 1  # works on drafts this many times smaller
+    # With patience, the rate is in deviations of W and falls off, the phase ends after so many steps
+    # without progress, and the best code is kept. Without, it is plain Adam to the last step.
+    patience: int | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    invert: Sequence[Phase]
+    correct: Sequence[Phase]
+    low_precision: bool = False
+
+
+SCHEDULES = {
+    "fast": Schedule(
+        invert=[Phase("w+", 20, 0.3, 4, patience=4), Phase("w+", 12, 0.15, 2, patience=4)],
+        correct=[Phase("w+", 12, 0.1, 2, patience=3), Phase("w+", 8, 0.05, patience=3)],
+        low_precision=True,
+    ),
+    "paper": Schedule(
+        invert=[Phase("z", 100, 0.001), Phase("w", 500, 0.001)], correct=[Phase("w", 100, 0.001)]
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Optimized:
+    texture: Tensor  # [S,S,3] T_opt, at the size of the input
+    inverted: Tensor  # [S,S,3] the texture of W_init
+    distance: float  # between the two codes, as it counts in the loss
+
+
+def optimize_texture(
+    head: Head,
+    texture: Tensor,
+    projected: Tensor,
+    confidence: Tensor,
+    generator: Generator,
+    vgg: Vgg,
+    schedule: Schedule = SCHEDULES["fast"],
+    mask: Tensor | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Optimized:
+    """Inverts the whole `texture` [S,S,3] where `mask` [S,S] is set, then corrects it against each view.
+
+    `projected` [N,S,S,3] and `confidence` [N,S,S] come from UV Project or Delight. The work is done on
+    the device of `texture`, on copies of the networks.
+    """
+    check_layout(generator.layout, head.template, "StyleGAN")
+    size, device = len(texture), texture.device
+    weight = atlas(head.template, size).covered.float() * (1 if mask is None else mask)
+    if not weight.any():
+        raise AvatarTexError("The mask leaves nothing of the texture to match. Invert it, or disconnect it.")
+    dtype = quick_dtype(device) if schedule.low_precision else torch.float32
+    # Tensors made in the host's inference mode cannot take part in a backward pass; copies made outside can.
+    with torch.inference_mode(False), torch.enable_grad():
+        search = _Search(copy.deepcopy(generator).to(device), dtype, seed)
+        portraits = PortraitLoss(head, projected, confidence, copy.deepcopy(vgg).to(device), dtype)
+        start = search.run(schedule.invert, TextureLoss(texture, weight), None, None, share(progress, 0, 0.6))
+        end = search.run(schedule.correct, portraits, start, start, share(progress, 0.6, 1))
+        result, inverted = (resize(search.texture(ws), (size, size)).clamp(0, 1) for ws in (end, start))
+    progress(1, result)
+    return Optimized(result, inverted, float(search.distance(end, start)))
+
+
+def descend(
+    start: Tensor, measure: Callable[[Tensor], tuple[Tensor, Tensor]], phase: Phase, progress: Progress
+) -> Tensor:
+    """Runs Adam from `start`. `measure` gives a code's loss and its texture."""
+    code = start.detach().clone().requires_grad_()
+    adam = torch.optim.Adam([code], phase.rate, betas=(0.7, 0.99) if phase.patience else (0.9, 0.999))
+    best, least, stalled = start, math.inf, 0
+    for step in range(phase.steps):
+        loss, texture = measure(code)
+        if not math.isfinite(value := loss.item()):
+            raise AvatarTexError("The optimisation gave values that are not numbers. Check the model's file.")
+        progress(step / phase.steps, None if step % _PREVIEW_EVERY else texture.detach().clamp(0, 1))
+        if phase.patience:
+            stalled = 0 if value < least * (1 - _GAIN) else stalled + 1
+            if value < least:
+                best, least = code.detach().clone(), value
+            if stalled == phase.patience or step + 1 == phase.steps:
+                return best
+            adam.param_groups[0]["lr"] = phase.rate * (1 - step / phase.steps)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+    return code.detach()
+
+
+class _Search:
+    """Codes are [1,rows,W]."""
+
+    def __init__(self, generator: Generator, dtype: torch.dtype, seed: int) -> None:
+        self.generator, self.dtype = generator.requires_grad_(False), dtype
+        mapping = generator.mapping
+        z = torch.randn(256, mapping.z_dim, generator=torch.Generator().manual_seed(seed))
+        self.z, w = z[:1].to(mapping.w_avg), mapping(z.to(mapping.w_avg))
+        self.mean = w.mean(0).expand(1, generator.synthesis.rows, -1)
+        self.deviation = w.var(0).mean().sqrt().clamp(min=1e-6)
+
+    def texture(self, ws: Tensor) -> Tensor:
+        return self.generator(ws)[0]
+
+    def distance(self, ws: Tensor, anchor: Tensor) -> Tensor:
+        return ((ws - anchor) / self.deviation).square().mean() * LATENT_WEIGHT
+
+    def run(
+        self,
+        phases: Sequence[Phase],
+        loss: Loss,
+        ws: Tensor | None,
+        anchor: Tensor | None,
+        progress: Progress,
+    ) -> Tensor:
+        """Goes through `phases` from `ws` or the average code, drawn towards `anchor`."""
+        ws, done, total = self.mean if ws is None else ws, 0, sum(phase.steps for phase in phases)
+        for phase in phases:
+            ws = self._phase(
+                phase, loss, ws, anchor, share(progress, done / total, (done + phase.steps) / total)
+            )
+            done += phase.steps
+        return ws
+
+    def _phase(
+        self, phase: Phase, loss: Loss, ws: Tensor, anchor: Tensor | None, progress: Progress
+    ) -> Tensor:
+        draw, unit = self._drawing(ws, phase.shrink), self.deviation if phase.patience else 1
+
+        def codes(code: Tensor) -> Tensor:
+            return self.generator.codes(code) if phase.space == "z" else ws + code * unit
+
+        def measure(code: Tensor) -> tuple[Tensor, Tensor]:
+            texture = draw(current := codes(code))
+            return loss(texture) + (0 if anchor is None else self.distance(current, anchor)), texture
+
+        start = {"z": self.z, "w": torch.zeros_like(ws[:, :1]), "w+": torch.zeros_like(ws)}[phase.space]
+        return codes(descend(start, measure, phase, progress))
+
+    def _drawing(self, ws: Tensor, shrink: int) -> Callable[[Tensor], Tensor]:
+        """Makes textures `shrink` times smaller, which at `ws` are exactly the full one, scaled down."""
+        size = max(self.generator.size // shrink, min(self.generator.size, _SMALLEST_DRAFT))
+
+        def draft(codes: Tensor) -> Tensor:
+            return resize(self.generator(codes, self.dtype, size)[0], (size, size))
+
+        if size == self.generator.size:
+            return draft
+        missing = resize(self.generator(ws, self.dtype)[0], (size, size)) - draft(ws)
+        return lambda codes: draft(codes) + missing
