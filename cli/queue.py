@@ -24,12 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--input", metavar="NODE.INPUT",
         help="what takes each image or number (default: the only Load Image, or TexHub Prompt's item)",
     )  # fmt: skip
-    add_workflow_arguments(parser)
+    add_start_argument(parser)
+    add_set_argument(parser)
     add_batch_arguments(parser, needs_server=True)
 
 
-def add_workflow_arguments(parser: argparse.ArgumentParser) -> None:
+def add_start_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", type=not_negative, default=0, metavar="N", help="the first item number")
+
+
+def add_set_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="NODE.INPUT=VALUE",
         help="change an input; NODE is an id, a title or a type",

@@ -76,14 +76,18 @@ def output(*values: Any, ui: Any = None) -> io.NodeOutput:
 
 def square_textures(images: Tensor) -> Tensor:
     """An IMAGE input that holds textures, checked and on the device: [N,S,S,3]."""
+    check_square(images)
+    _check_finite(images, "texture")
+    return to_device(images[..., :3].expand(-1, -1, -1, 3).float())
+
+
+def check_square(images: Tensor) -> None:
     height, width = images.shape[1:3]
     if height != width or not MIN_TEXTURE_SIZE <= height <= MAX_TEXTURE_SIZE:
         raise AvatarTexError(
             f"A texture must be square, {MIN_TEXTURE_SIZE} to {MAX_TEXTURE_SIZE} px wide, but this is "
             f"{width}x{height}. Connect a UV texture here, not a portrait."
         )
-    _check_finite(images, "texture")
-    return to_device(images[..., :3].expand(-1, -1, -1, 3).float())
 
 
 def mask_for(masks: Tensor | None, number: int, count: int) -> Tensor | None:

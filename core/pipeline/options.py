@@ -1,13 +1,13 @@
 """The settings of a reconstruction, with their defaults. Needs no torch."""
 
 import difflib
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from ..asset.finish import FORMATS, Finish
 from ..errors import AvatarTexError
-from ..formats.files import read_json
+from ..formats.files import file_digest, read_json
 from ..limits import MAX_TEXTURE_SIZE, MAX_VIEWS, MIN_TEXTURE_SIZE
 from ..models import CONFIG, default_folder
 
@@ -16,6 +16,10 @@ DEFAULT_PRESET = "quick"
 SCHEDULES = ("fast", "paper")
 MAX_FACE = 99
 MAX_SEED = 2**63 - 1
+
+_PATHS = ("pins", "exclude", "mesh", "models")
+_NAMES_OR_PATHS = ("template", "inpainter", "stylegan", "vgg", "refine_workflow")
+_WHERE_IT_RUNS = ("server", "device", "models")
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,10 @@ class Options:
     delight: float = 1.0
     inpainter: str | None = None  # a file, or a name in the manifest
     stylegan: str | None = None  # likewise
+    vgg: str = "vgg19"  # likewise, for the StyleGAN's loss
     schedule: str = SCHEDULES[0]
     refine: bool = False  # with FLUX, on `server`
+    refine_workflow: str = "best"  # a name or an API file: FLUX's models, prompt and settings
     fuse_back: bool = True  # after the StyleGAN and FLUX, restore what the portrait showed well
     seed: int = 0
 
@@ -81,6 +87,14 @@ class Options:
     def finish(self) -> Finish:
         return Finish(expression=self.expression, material=self.material, mesh=self.mesh_detail)
 
+    def essence(self) -> dict[str, Any]:
+        """What decides the result, with files by their content."""
+        settings = {name: value for name, value in asdict(self).items() if name not in _WHERE_IT_RUNS}
+        for name, value in settings.items():
+            if value and (name in _PATHS or (name in _NAMES_OR_PATHS and Path(value).is_file())):
+                settings[name] = file_digest(Path(value))
+        return settings | {"delight": float(self.delight)}
+
 
 def check_views(count: int) -> None:
     if count > MAX_VIEWS:
@@ -112,20 +126,13 @@ def _converted(name: str, value: Any) -> Any:
     if name == "formats":
         names = value if isinstance(value, list | tuple) else str(value).split(",")
         return tuple(dict.fromkeys(str(item).strip().lower() for item in names))
-    if value is None or name not in (
-        "pins",
-        "exclude",
-        "mesh",
-        "models",
-        "template",
-        "inpainter",
-        "stylegan",
-        "device",
-    ):
+    if name == "device" and value is not None:
+        return str(value)
+    if name not in (*_PATHS, *_NAMES_OR_PATHS) or (value is None and getattr(Options, name, "") is None):
         return value
-    if name != "device" and not isinstance(value, str | Path):
+    if not isinstance(value, str | Path):
         raise AvatarTexError(f"{name} must be a path, not {type(value).__name__}.")
-    return Path(value) if name in ("pins", "exclude", "mesh", "models") else str(value)
+    return Path(value) if name in _PATHS else str(value)
 
 
 def _check_number(name: str, value: Any, kind: Any, low: float, high: float) -> None:
