@@ -39,24 +39,33 @@ class FindFace(io.ComfyNode):
             inputs=[
                 io.Image.Input("image", tooltip="A portrait, or a batch of pictures of one person."),
                 io.Int.Input(
-                    "face", default=Options.face, min=0, max=MAX_FACE,
+                    "face",
+                    default=Options.face,
+                    min=0,
+                    max=MAX_FACE,
                     tooltip="Which face to take: 0 is the largest, 1 the next.",
                 ),
                 io.String.Input(
-                    "pins", default="", optional=True, extra_dict={"widgetType": pin_editor.WIDGET},
+                    "pins",
+                    default="",
+                    optional=True,
+                    extra_dict={"widgetType": pin_editor.WIDGET},
                     tooltip="Run once, then drag any point that is out of place. Pins apply only to the "
                     "picture that they were placed on.",
                 ),
                 io.Mask.Input(
-                    "transparency", optional=True,
+                    "transparency",
+                    optional=True,
                     tooltip="Load Image's mask: 1 where a cut-out is transparent. Ignored when it is empty.",
                 ),
                 io.Mask.Input(
-                    "person", optional=True,
+                    "person",
+                    optional=True,
                     tooltip="Your own mask, 1 on the person. It replaces the one that would be found.",
                 ),
                 io.Custom("FACE_LANDMARKS").Input(
-                    "landmarks", optional=True,
+                    "landmarks",
+                    optional=True,
                     tooltip="From ComfyUI's MediaPipe nodes, in place of the search for a face.",
                 ),
             ],
@@ -66,7 +75,7 @@ class FindFace(io.ComfyNode):
             ],
             hidden=[io.Hidden.unique_id],
             is_output_node=True,  # so that it can run alone, to place pins
-        )  # fmt: skip
+        )
 
     @classmethod
     def execute(

@@ -25,7 +25,8 @@ class UVProject(io.ComfyNode):
                 HeadType.Input("head", tooltip="From Fit Portrait or NICP Fit."),
                 size_input(),
                 io.Mask.Input(
-                    "exclude", optional=True,
+                    "exclude",
+                    optional=True,
                     tooltip="1 where the picture must not be used, as on a hand or a hard shadow. One mask "
                     "covers the portrait; a batch covers the pictures in order.",
                 ),
@@ -34,7 +35,7 @@ class UVProject(io.ComfyNode):
                 io.Image.Output("texture", tooltip="One partial texture for each picture."),
                 io.Mask.Output("confidence", tooltip="How well each texel was seen, from 0 to 1."),
             ],
-        )  # fmt: skip
+        )
 
     @classmethod
     def execute(cls, head: Head, size: int, exclude: Tensor | None = None) -> io.NodeOutput:
@@ -53,12 +54,16 @@ class Delight(io.ComfyNode):
                 io.Image.Input("texture", tooltip="From UV Project: one for each picture."),
                 io.Mask.Input("confidence", tooltip="From UV Project."),
                 io.Float.Input(
-                    "strength", default=Options.delight, min=0, max=1, step=0.05,
+                    "strength",
+                    default=Options.delight,
+                    min=0,
+                    max=1,
+                    step=0.05,
                     tooltip="0 keeps the picture's light, as for a painting whose shading is its style.",
                 ),
             ],
             outputs=[io.Image.Output("texture", tooltip="The textures under even light.")],
-        )  # fmt: skip
+        )
 
     @classmethod
     def execute(cls, head: Head, texture: Tensor, confidence: Tensor, strength: float) -> io.NodeOutput:
@@ -83,13 +88,17 @@ class PoissonFuse(io.ComfyNode):
                 io.Mask.Input("mask", tooltip="1 where the source is kept. Soft values blend."),
                 io.Image.Input("base", tooltip="The whole texture, or a batch. It sets the size."),
                 io.Float.Input(
-                    "keep_colour", default=KEEP_COLOUR, min=0, max=1, step=0.05,
+                    "keep_colour",
+                    default=KEEP_COLOUR,
+                    min=0,
+                    max=1,
+                    step=0.05,
                     tooltip="1 keeps the source's own colour. 0 keeps only its detail, in the base's colour.",
                 ),
                 HeadType.Input("head", optional=True, tooltip="With it, the blend carries across UV seams."),
             ],
             outputs=[io.Image.Output("texture", tooltip="The fused texture.")],
-        )  # fmt: skip
+        )
 
     @classmethod
     def execute(

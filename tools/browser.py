@@ -52,3 +52,12 @@ def wait_until_ready(page: Page) -> None:
     page.wait_for_function(
         "window.app?.extensionManager?.workflow?.activeWorkflow && window.app.graph", polling=250
     )
+
+
+def queue(page: Page) -> str:
+    """Presses Run, and gives the job's id."""
+    with page.expect_response(
+        lambda reply: reply.url.endswith("/prompt") and reply.request.method == "POST"
+    ) as sent:
+        page.get_by_test_id("queue-button").click()
+    return sent.value.json()["prompt_id"]

@@ -1,15 +1,17 @@
 // Runs in ComfyUI's editor: loads an API workflow, lays it out in groups and returns the editor form.
 async ({ api, note, models }) => {
-  const GAP = 30, TITLE = 30, GROUP_TITLE = 50, WIDTH = 300, COLUMN_HEIGHT = 900;
+  const GAP = 30, TITLE = 30, GROUP_TITLE = 50, WIDTH = 300, COLUMN_HEIGHT = 1060;
   const COLOURS = ["#3f789e", "#88A", "#8A8", "#b58b2a", "#a1309b", "#b06634"];
   // Room for the picture that these nodes show once they have run.
   const SIZES = {
-    LoadImage: [WIDTH, 380], PreviewImage: [WIDTH, 300], SaveImage: [WIDTH, 340], Preview3D: [460, 620],
-    AvatarTexFindFace: [340, 620], AvatarTexSaveHead: [400, 720],
+    LoadImage: [WIDTH, 380], PreviewImage: [WIDTH, 300], SaveImage: [WIDTH, 340], Preview3D: [520, 680],
+    AvatarTexFindFace: [340, 560], AvatarTexSaveHead: [WIDTH, 460], AvatarTexTexHubSave: [400, 560],
+    LossGraphNode: [400, 360], CLIPTextEncode: [WIDTH, 140],
   };
 
   const unknown = Object.values(api).filter((node) => !LiteGraph.registered_node_types[node.class_type]);
   if (unknown.length) throw new Error(`Unknown nodes: ${unknown.map((node) => node.class_type)}`);
+  app.clean();
   await app.loadApiJson(api, "workflow");
   const graph = app.graph;
 
@@ -22,7 +24,7 @@ async ({ api, note, models }) => {
   text.title = "About this workflow";
   text.widgets[0].value = note;
   text.pos = [0, TITLE];
-  text.setSize([360, Math.max(300, 120 + note.length * 0.45)]);
+  text.setSize([360, Math.max(300, 100 + note.length * 0.35)]);
 
   let left = 360 + GAP, bottom = text.size[1];
   for (const [index, [title, ids]] of [...groups].entries()) {
@@ -32,7 +34,7 @@ async ({ api, note, models }) => {
     for (const id of ids.sort((a, b) => depth(a) - depth(b))) {
       const node = graph.getNodeById(id);
       for (const widget of node.widgets ?? []) {
-        if (widget.name === "control_after_generate") widget.value = "fixed";
+        if (widget.value === "randomize") widget.value = "fixed";
         if (Object.hasOwn(models, widget.value)) (node.properties.models ??= []).push(models[widget.value]);
       }
       const least = node.computeSize(), wanted = SIZES[node.type] ?? [WIDTH, 0];
@@ -57,6 +59,7 @@ async ({ api, note, models }) => {
   app.canvas.ds.scale = scale;
   app.canvas.ds.offset = view.offset;
   app.canvas.draw(true, true);
+  await new Promise((resolve) => setTimeout(resolve, 2000)); // for the pictures in the screenshot
   const result = graph.serialize();
   result.extra = { ds: view };
   return JSON.parse(JSON.stringify(result));
