@@ -45,11 +45,13 @@ class Square:
 
 def shrink(image: Tensor, size: tuple[int, int]) -> Tensor:
     """Scales `image` [H,W,C] to (height, width), reading at most four rows and columns for each."""
-    for axis in (0, 1):
-        count, length = size[axis] * 4, image.shape[axis]
-        if count < length:
-            taken = (torch.arange(count, device=image.device) + 0.5) * (length / count)
-            image = image.index_select(axis, taken.long())
+    height, width = image.shape[:2]
+    if height > 4 * size[0] and width > 4 * size[1]:
+        rows, columns = (
+            ((torch.arange(4 * count, device=image.device) + 0.5) * (length / (4 * count))).long()
+            for count, length in zip(size, (height, width), strict=True)
+        )
+        image = image[rows[:, None], columns]
     return resize(image, size)
 
 

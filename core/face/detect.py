@@ -10,13 +10,13 @@ from .crop import Square, cut
 from .interpreter import run_graph
 from .models import FaceModels
 
-_SIZE = 128
-_MIN_SCORE = 0.5
+SIZE = 128
+_MIN_SCORE = 0.4
 
 
 def detect(image: Tensor, tiles: list[Square], models: FaceModels) -> list[tuple[float, Square]]:
     """A score and a level square for each face in `tiles` of `image` [H,W,3], best first."""
-    crops = torch.stack([cut(image, tile, _SIZE, models.device, outside=0) for tile in tiles])
+    crops = torch.stack([cut(image, tile, SIZE, models.device, outside=0) for tile in tiles])
     outputs = run_graph(models.detector, crops * 2 - 1)
     anchors = torch.cat(
         [pixel_centres((n, n)).flatten(0, 1).repeat_interleave(k, 0) / n for n, k in ((16, 2), (8, 6))]
@@ -24,7 +24,7 @@ def detect(image: Tensor, tiles: list[Square], models: FaceModels) -> list[tuple
     found = []
     for tile, boxes, scores in zip(
         tiles,
-        outputs["regressors"].cpu() / _SIZE,
+        outputs["regressors"].cpu() / SIZE,
         outputs["classificators"][..., 0].sigmoid().cpu(),
         strict=True,
     ):

@@ -1,7 +1,7 @@
 """MediaPipe's 478 landmarks, from a rough square round the face."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,7 +12,9 @@ from .interpreter import run_graph
 from .models import FaceModels
 
 _SIZE = 192
-_MARGIN = 1.5  # the framing that the network was trained on
+MARGIN = 1.5  # the framing that the network was trained on
+HEAD_MARGIN = 2.2
+_FRAMINGS = ((0.95, 0.04), (1.0, -0.04), (1.05, 0.0))  # zoom, and tilt in radians
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Landmarks:
 def face_square(points: Tensor) -> Square:
     """The level crop that the network expects round `points` [478,2+]."""
     across = points[numbering.UPPER_LID["left"][0]] - points[numbering.UPPER_LID["right"][0]]
-    return Square.around(points[:, :2], math.atan2(float(across[1]), float(across[0])), _MARGIN)
+    return Square.around(points[:, :2], math.atan2(float(across[1]), float(across[0])), MARGIN)
 
 
 def read_landmarks(image: Tensor, squares: list[Square], models: FaceModels) -> list[Landmarks]:
@@ -54,3 +56,24 @@ def settle(image: Tensor, landmarks: Landmarks, models: FaceModels, passes: int)
     for _ in range(passes):
         (landmarks,) = read_landmarks(image, [face_square(landmarks.points)], models)
     return landmarks
+
+
+def steady_landmarks(image: Tensor, near: Tensor, models: FaceModels) -> Tensor:
+    """The landmarks [478,3] of the face at `near` [478,2+], averaged over framings and mirror images."""
+    (first,) = read_landmarks(image, [face_square(near)], models)
+    square = face_square(first.points)
+    squares = [
+        replace(square.scaled(zoom), angle=square.angle + (-tilt if mirrored else tilt), mirrored=mirrored)
+        for zoom, tilt in _FRAMINGS
+        for mirrored in (False, True)
+    ]
+    found = torch.stack([one.points for one in read_landmarks(image, squares, models)])
+    return (found[::2].mean(0) + found[1::2].mean(0)[models.parser.mirror]) / 2
+
+
+def head_square(points: Tensor) -> Square:
+    """The level square round the head, hair and neck of the face at `points` [478,2+]."""
+    face = face_square(points)
+    # In a turned head the skull lies behind the face, towards the ears.
+    x, y = points[list(numbering.CHEEKS), :2].mean(0).tolist()
+    return Square((face.x + x) / 2, (face.y * 2 + y) / 3, face.side / MARGIN * HEAD_MARGIN, face.angle)

@@ -26,6 +26,7 @@ LOWER_LIP_INNER = [78, 95, 88, 178, 87, 14, 317, 402, 318, 324, 308]
 NOSE_BRIDGE = [168, 6, 197, 195, 5, 4]
 NOSE_BASE = [129, 98, 97, 2, 326, 327, 358]
 NOSE_TIP, CHIN, FOREHEAD = 4, 152, 10
+CHEEKS = (234, 454)  # right and left, before the ears
 
 # From the top of the forehead, down the subject's left side and up the right.
 OVAL = [

@@ -1,0 +1,34 @@
+"""Corrects MediaPipe's landmarks where the parser sees a drawn face differently.
+
+MediaPipe is the more exact on human proportions, but forces them on every face.
+"""
+
+from torch import Tensor
+
+from ..pixels import smoothstep
+from . import numbering
+from .landmarks import MARGIN, face_square
+from .parser import KEY_POINTS
+from .reading import Reading
+from .warp import follow
+
+_PARTS = [
+    numbering.OVAL,
+    numbering.LIPS + numbering.MOUTH,
+    numbering.NOSE_BRIDGE + numbering.NOSE_BASE,
+    [n for side in ("right", "left") for n in numbering.EYE[side] + numbering.IRIS[side]],
+    numbering.BROW["right"] + numbering.BROW["left"],
+]
+
+
+def correct(points: Tensor, reading: Reading, stylized: float, mean_face: Tensor) -> Tensor:
+    """`points` [478,2] with each part moved to the parser's, as far as the face is stylized."""
+    size = face_square(points).side / MARGIN
+    parsed, targets = points.clone(), points.clone()
+    parsed[KEY_POINTS] = reading.points
+    for part in _PARTS:
+        gap = (parsed[part] - points[part]).norm(dim=1).mean() / size
+        # The more stylized the face, the smaller the gap that counts as MediaPipe's mistake.
+        share = smoothstep(0.008, 0.016, gap * stylized * 2)
+        targets[part] = points[part].lerp(parsed[part], share)
+    return follow(points, KEY_POINTS, targets[KEY_POINTS], mean_face)
