@@ -21,7 +21,7 @@ class TexHubInpaint(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return schema(
             "TexHub Inpaint",
-            "Paints the parts of the head that the portrait does not show. It needs no model, but can use one.",
+            "Paints the parts of the head that the portrait does not show, with or without a model.",
             inputs=[
                 HeadType.Input("head", tooltip="The fitted head."),
                 io.Image.Input("texture", tooltip="From UV Project or Delight: one partial texture a view."),
@@ -30,7 +30,7 @@ class TexHubInpaint(io.ComfyNode):
                 InpainterType.Input(
                     "inpainter",
                     optional=True,
-                    tooltip="From Load Inpainter. Without it, the portrait's own skin and hair are carried on.",
+                    tooltip="From Load Inpainter. Without it, the portrait's skin and hair are carried on.",
                 ),
                 io.Int.Input(
                     "steps",

@@ -11,7 +11,7 @@ from ..errors import AvatarTexError
 from ..formats.images import load_image, png_bytes
 from ..geometry.template import Template
 from ..headless.client import Client, output_files
-from ..headless.workflow import Workflow, load_workflow
+from ..headless.workflow import load_workflow, upstream
 from ..models import MissingModelError, command_line, manifest
 from ..progress import Progress, silent
 from ..texhub.guide import draw_guide
@@ -33,9 +33,8 @@ class RemoteRefiner:
                 f"{source} has {len(found)} FLUX SDEdit Refine nodes. Give a workflow with one."
             )
         self._key, self._inputs = found[0], workflow[found[0]]["inputs"]
-        self._feeders = _upstream(
-            workflow, [link for name, link in self._inputs.items() if name not in _OURS]
-        )
+        theirs = {name: value for name, value in self._inputs.items() if name not in _OURS}
+        self._part = upstream(workflow | {self._key: _node(_NODE, **theirs)}, self._key)
         self._check_server()
 
     def __call__(
@@ -48,7 +47,7 @@ class RemoteRefiner:
             "guide": draw_guide(template, size if isinstance(size, int) else len(texture)),
             "protect": confidence,
         }
-        workflow, inputs = dict(self._feeders), self._inputs | {"seed": seed}
+        workflow, inputs = dict(self._part), self._inputs | {"seed": seed}
         for name in pictures.keys() & inputs.keys():
             image = self._client.upload(png_bytes(pictures[name]))
             load = _node("LoadImageMask", image=image, channel="red") if name == "protect" else None
@@ -63,7 +62,7 @@ class RemoteRefiner:
     def _check_server(self) -> None:
         known = {model.path: model for model in manifest().values()}
         missing = []
-        for node in [_node(_NODE), *self._feeders.values()]:
+        for node in self._part.values():
             kind = node["class_type"]
             described = self._client.get(f"/object_info/{quote(kind, safe='')}").get(kind)
             if described is None:
@@ -87,13 +86,3 @@ class RemoteRefiner:
 
 def _node(class_type: str, **inputs: Any) -> dict[str, Any]:
     return {"class_type": class_type, "inputs": inputs}
-
-
-def _upstream(workflow: Workflow, values: list[Any]) -> Workflow:
-    """The nodes that the links among `values` depend on."""
-    found: Workflow = {}
-    for value in values:
-        if isinstance(value, list) and value and (key := str(value[0])) in workflow and key not in found:
-            found[key] = workflow[key]
-            values.extend(workflow[key]["inputs"].values())
-    return found
