@@ -108,7 +108,7 @@ class SaveHead(io.ComfyNode):
             for name, data in files.items():
                 (partial / name).write_bytes(data)
 
-        # Without API nodes the editor's page forbids the blob: addresses that a viewer gives a GLB's pictures.
+        # Without API nodes the editor forbids the blob: addresses that its viewer gives a GLB's pictures.
         blocked = args.disable_api_nodes
         glb = files["head.glb"] if "head.glb" in files and not blocked else encode_glb(asset, blocked)
         points, triangles, uvs, atlas = (values[None].cpu() for values in single_mesh(asset))
@@ -166,7 +166,7 @@ class RenderHead(io.ComfyNode):
                     "weights",
                     default="",
                     multiline=True,
-                    tooltip="Expressions, such as jawOpen=0.4, mouthSmile=1. Put -> between poses to animate.",
+                    tooltip="Such as jawOpen=0.4, mouthSmile=1. Put -> between poses to animate.",
                 ),
                 io.Float.Input(
                     "light",
