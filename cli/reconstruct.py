@@ -27,6 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("shape")
     group.add_argument("--template", metavar="NAME_OR_FILE", help="the topology and UVs (default: built in)")
+    group.add_argument(
+        "--no-mesh-colours",
+        dest="mesh_colours",
+        action="store_const",
+        const=False,
+        help="take colour from the pictures alone",
+    )
     add = group.add_mutually_exclusive_group().add_argument
     add("--mesh", type=Path, metavar="FILE", help="wrap the template round this head mesh")
     add("--unique3d", action="store_const", const=True, help="make that mesh with Unique3D")

@@ -33,6 +33,7 @@ class Options:
     template: str | None = None  # a name or a file; None is the built-in one
     mesh: Path | None = None  # wrap this, and do not fit the portrait alone
     unique3d: bool = False
+    mesh_colours: bool = True  # with a mesh, its own colours are extra views
 
     size: int = 1024
     delight: float = 1.0
@@ -72,7 +73,7 @@ class Options:
         _check_number("delight", self.delight, int | float, 0, 1)
         _check_number("seed", self.seed, int, 0, MAX_SEED)
         _check_number("face", self.face, int, 0, MAX_FACE)
-        for name in ("unique3d", "refine", "fuse_back"):
+        for name in ("unique3d", "mesh_colours", "refine", "fuse_back"):
             if not isinstance(getattr(self, name), bool):
                 raise AvatarTexError(f"{name} must be true or false, not {getattr(self, name)!r}.")
         if self.schedule not in SCHEDULES:

@@ -51,6 +51,8 @@ def run(images: Sequence[ImageSource], options: Options, progress: Progress = si
     exclude = load_mask(options.exclude).to(stages.device) if options.exclude else None
     faces = stages.run("Find Face", _find_faces, images, options, stages.device)
     head = shape.fit(faces, options, stages)
+    if exclude is not None:  # it was drawn on the portrait, and not on the other views
+        exclude = torch.cat([exclude[None], exclude.new_zeros(len(head.views) - 1, *exclude.shape)])
     colours, confidence = texture.paint(head, exclude, options, stages)
     asset = stages.run("Save Head", assemble, head, colours, options.finish)
     return Reconstruction(
