@@ -10,13 +10,17 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # The pack itself pins nothing. This is the torch that its tests run on.
 TORCH := torch==2.14.1 torchvision==0.29.1
 
+# The tests run a server and a browser beside themselves, and torch's threads stall on a busy machine.
+TEST_THREADS := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+VALIDATOR := .cache/node/node_modules/gltf-validator
+
 .PHONY: demo test comfy lint types models workflows
 
 demo: models
 	$(BIN)/avatartex reconstruct samples/avatartex_portrait.jpg -o out
 
-test: models .venv/.dev
-	$(BIN)/pytest $(ARGS)
+test: models .venv/.dev $(if $(shell command -v npm),$(VALIDATOR))
+	$(TEST_THREADS) $(BIN)/pytest $(ARGS)
 
 comfy: models .venv/.comfy
 	$(BIN)/python -m avatartex.tools.comfy $(ARGS)
@@ -36,6 +40,9 @@ types: .venv/.dev
 
 models: .venv/.pack
 	@$(BIN)/python -m avatartex.tools.fetch models
+
+$(VALIDATOR):
+	npm install --silent --prefix .cache/node gltf-validator@2.0.0-dev.3.10
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
