@@ -12,16 +12,19 @@ from ..face import numbering
 from ..face.face import Face
 from ..progress import Progress
 from ..render.camera import Camera
+from .bounded import bounded_minimum
 from .expression_prior import expression_prior
-from .matches import SIGMA, Matches, Sighting, landmark_matches, outline_matches
-from .mesh import vertex_normals
+from .landmark_errors import PATTERNS
+from .matches import Matches, Sighting, hair_closeness, landmark_matches, outline_matches, sight
 from .shape_space import ShapeSpace
 from .template import Template
 
-P = dict(ident=1.0, free=1.0, styl=5.0, dist=0.35, robust=3.0, steps=12)
+P = dict(ident=1.0, free=1.0, styl=3.0, dist=0.3, robust=3.0, steps=8, expr=1.0)
+_FIRST_OUTLINE_STEP = 3
 _USUAL_DISTANCE = 1.0  # metres from the camera
 _NECK_SWAY = 0.012  # metres, one standard deviation at the base of the neck
-_CAMERA = 7  # turn, shift, and a dolly that keeps the face's size
+# A pose's unknowns: turn, shift, a dolly that keeps the face's size, sway, quirks, then the expression.
+_UNBOUNDED = (3, 3, 1, 3, PATTERNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,208 +34,163 @@ class Pose:
     camera: Camera
     expression: Tensor  # [E] in 0..1
     sway: Tensor  # [3] of the neck against the head, in standard deviations
+    quirks: Tensor  # [K] how much of each of its usual errors the detector made
+    close_hair: float = 0  # 1 where the hair's outline is the skull's
 
     def offsets(self, template: Template) -> Tensor:
         """[V,3]"""
         return torch.tensordot(self.expression, template.expressions, 1) + self.neck_offsets(template)
 
     def neck_offsets(self, template: Template) -> Tensor:
-        return _neck_reach(template)[:, None] * self.sway
+        return template.regions["neck"][:, None] * self.sway * _NECK_SWAY
 
 
 def solve(
-    space: ShapeSpace, faces: Sequence[Face], rigid: bool, progress: Progress
+    space: ShapeSpace, faces: Sequence[Face], progress: Progress, rigid: bool = False
 ) -> tuple[Tensor, list[Pose]]:
     """The neutral vertices [V,3] and each picture's pose. A `rigid` head keeps the template's shape."""
-    template, stylized = space.template, max(face.stylized for face in faces)
-    poses = [
-        Pose(_first_camera(template, face), torch.zeros(len(template.expressions)), torch.zeros(3))
-        for face in faces
-    ]
-    code = torch.zeros(space.size)
-    freedom = torch.full_like(code, P["free"] * (1 + P["styl"] * stylized))
-    freedom[: len(template.identity)] = P["ident"] * (1 + stylized)
-    sealing = _sealed_lips(space)
+    template = space.template
+    stylized = 0 if rigid else sum(face.stylized for face in faces) / len(faces)
+    start = template.vertices + stylized * space.cartoon
+    at_rest = torch.zeros(len(template.expressions)), torch.zeros(3), torch.zeros(PATTERNS)
+    poses = [Pose(_first_camera(template.landmarks.on(start), face), *at_rest) for face in faces]
+    code, sealing = torch.zeros(space.size), _sealed_lips(space)
+    stiffness = space.deviations(P["ident"], P["free"], 1 + P["styl"] * stylized) ** -2
     for step in range(P["steps"]):
         progress(step / P["steps"])
-        neutral = space.vertices(code)
         # The camera settles first, so that the shape does not take up its error.
-        stiffness = (1e4 if rigid or step == 0 else 1 + 30 / 4**step) ** (2 if rigid else 1) / freedom**2
-        hessian = torch.diag(stiffness) + sealing.T @ sealing
-        gradient = stiffness * code + sealing.T @ (sealing @ code)
-        blocks = []
-        for face, pose in zip(faces, poses, strict=True):
-            by_code, by_pose, errors = _linearised(space, neutral, face, pose, with_outline=step >= 3)
-            hessian += by_code.T @ by_code
-            gradient += by_code.T @ errors
-            prior, slope = _pose_prior(template, face, pose)
-            blocks.append((by_pose.T @ by_pose + prior, by_pose.T @ by_code, by_pose.T @ errors + slope))
-        change, pose_changes = _bounded_step(hessian, gradient, blocks, poses)
+        prior = torch.diag(stiffness * (1e8 if rigid else 1 + 100 / 10**step)) + sealing.T @ sealing
+        neutral, rows = start + space.offsets(code), []
+        for index, face in enumerate(faces):
+            pose = poses[index]
+            sighting = sight(template, neutral + pose.offsets(template), pose.camera)
+            matches = landmark_matches(face, sighting)
+            if step == _FIRST_OUTLINE_STEP:  # judged once, or the skull would creep out to any hair
+                poses[index] = pose = replace(pose, close_hair=hair_closeness(face, sighting))
+            if step >= _FIRST_OUTLINE_STEP:
+                matches += outline_matches(face, sighting, pose.close_hair)
+            rows.append(_linearised(space, sighting, matches, pose))
+        change, pose_changes = _step(prior, code, rows, faces, poses, template)
         code = code + change
         poses = [_stepped(pose, each) for pose, each in zip(poses, pose_changes, strict=True)]
-    return space.vertices(code), poses
+    return start + space.offsets(code), poses
 
 
-def sight(template: Template, vertices: Tensor, camera: Camera) -> Sighting:
-    normals = vertex_normals(vertices, template.triangles[template.faces_of("skin")])
-    return Sighting(template, vertices, normals, camera)
-
-
-def _first_camera(template: Template, face: Face) -> Camera:
-    """From the affine map that takes the template's landmarks to the picture's."""
-    points, weights = template.landmarks.on(template.vertices), face.weights[:, None] + 0.01
-    seen = face.landmarks * torch.tensor([1, -1])
+def _first_camera(points: Tensor, face: Face) -> Camera:
+    """From the affine map that takes the head's landmarks, `points` [478,3], to the picture's."""
+    weights, seen = face.weights[:, None] + 0.01, face.landmarks * torch.tensor([1, -1])
     middle, seen_middle = ((each * weights).sum(0) / weights.sum() for each in (points, seen))
-    affine = torch.linalg.lstsq(
-        (points - middle) * weights, (seen - seen_middle) * weights, driver="gelsd"
-    ).solution.T
-    left, scales, right = torch.linalg.svd(affine, full_matrices=False)
+    fit = torch.linalg.lstsq((points - middle) * weights, (seen - seen_middle) * weights, driver="gelsd")
+    left, scales, right = torch.linalg.svd(fit.solution.T, full_matrices=False)
     across, scale = left @ right, float(scales.mean())
     rotation = torch.cat([across, torch.linalg.cross(across[0], across[1])[None]])
     height, width = face.image.shape[:2]
     distance = _likely_distance(face, scale)
-    place = torch.cat([(seen_middle - torch.tensor([width, -height]) / 2) / scale, torch.tensor([-distance])])
-    return Camera(rotation, place - rotation @ middle, height / 2 / (scale * distance), (height, width))
+    sideways = (seen_middle - torch.tensor([width, -height]) / 2) / scale
+    translation = torch.cat([sideways, torch.tensor([-distance])]) - rotation @ middle
+    return Camera(rotation, translation, height / 2 / (scale * distance), (height, width))
 
 
 def _likely_distance(face: Face, pixels_per_metre: float) -> float:
     """A face that is small in its picture is far away, since lenses are seldom very wide."""
-    return max(_USUAL_DISTANCE * (1 + face.stylized), 0.9 * max(face.image.shape[:2]) / pixels_per_metre)
+    return max(_USUAL_DISTANCE, 0.9 * max(face.image.shape[:2]) / pixels_per_metre)
 
 
 def _linearised(
-    space: ShapeSpace, neutral: Tensor, face: Face, pose: Pose, with_outline: bool
+    space: ShapeSpace, sighting: Sighting, matches: Matches, pose: Pose
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Errors [R] in standard deviations, and how they change with the code [R,D] and the pose [R,P]."""
-    template, camera = space.template, pose.camera
-    sighting = sight(template, neutral + pose.offsets(template), camera)
-    matches = landmark_matches(face, sighting)
-    if with_outline:
-        matches += outline_matches(face, sighting)
-    points, scale = matches.anchors.on(sighting.vertices), sighting.pixels_per_metre
-    seen = points @ camera.rotation.T + camera.translation
-    errors, by_seen = _picture_errors(matches, camera, points, seen, scale)
-    depth_errors, depth_by_seen = _depth_errors(face, seen, scale)
-    errors, by_seen = torch.cat([errors, depth_errors], 1), torch.cat([by_seen, depth_by_seen], 1)
+    """How the errors change with the code [R,D] and the pose [R,P], and the errors [R]."""
+    template, camera, anchors = space.template, pose.camera, matches.anchors
+    points = anchors.on(sighting.vertices)
+    turned = points @ camera.rotation.T
+    seen = turned + camera.translation
+    misses = sighting.measure(points) - matches.targets + matches.patterns @ pose.quirks
+    errors = (matches.pulls @ misses[..., None])[..., 0]
+    robust = (1 + errors.square().sum(1, keepdim=True) / P["robust"] ** 2) ** -P.get("pow", 0.4)
+    pulls = matches.pulls * robust[..., None]
 
-    by_point = by_seen @ camera.rotation
-    dolly = (by_seen[:, :2] * (seen - camera.translation)[:, None])[..., 2] * -1
-    by_pose = torch.cat([
-        torch.linalg.cross((seen - camera.translation)[:, None].expand_as(by_seen), by_seen),
-        by_seen,
-        torch.nn.functional.pad(dolly, (0, 1))[..., None],
-        by_point * matches.anchors.on(_neck_reach(template)[:, None])[..., None],
-        by_point @ matches.anchors.on(template.expressions).permute(1, 2, 0),
-    ], 2)  # fmt: skip
-    by_code = space.jacobian(matches.anchors, by_point)
-    if face.depths is not None:
-        for each in (errors, by_pose, by_code):
-            each[: numbering.ON_SKIN, 2] = _without_offset_and_gain(each[: numbering.ON_SKIN, 2], face)
-    return by_code.flatten(0, 1), by_pose.flatten(0, 1), errors.flatten()
-
-
-def _picture_errors(
-    matches: Matches, camera: Camera, points: Tensor, seen: Tensor, scale: float
-) -> tuple[Tensor, Tensor]:
-    """Errors [N,2] and their slopes [N,2,3] in camera space, with outliers weighed down."""
-    errors = (matches.pulls @ ((camera.project(points)[:, :2] - matches.targets) / scale)[..., None])[..., 0]
     x, y, z = seen.unbind(1)
     one, zero = torch.ones_like(z), torch.zeros_like(z)
-    slopes = torch.stack([one, zero, -x / z, zero, -one, y / z], 1).view(-1, 2, 3)
-    slopes = matches.pulls @ slopes * (camera.focal / scale / -z)[:, None, None]
-    robust = (1 + errors.square().sum(1, keepdim=True) / P["robust"] ** 2) ** -0.25
-    return errors * robust, slopes * robust[..., None]
-
-
-def _depth_errors(face: Face, seen: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """The same for the detector's depths: [N,1] and [N,1,3]. They come first in `seen`."""
-    errors, slopes = torch.zeros(len(seen), 1), torch.zeros(len(seen), 1, 3)
-    if face.depths is not None:
-        own = slice(numbering.ON_SKIN)
-        trust, distance = _depth_trust(face), seen[own].norm(dim=1)
-        errors[own, 0] = (distance - distance.mean() - face.depths[own] / scale) * trust
-        slopes[own, 0] = seen[own] * (trust / distance)[:, None]
-    return errors, slopes
-
-
-def _depth_trust(face: Face) -> Tensor:
-    return face.weights[: numbering.ON_SKIN] * (1 - 0.7 * face.stylized) / SIGMA["depth"]
-
-
-def _without_offset_and_gain(rows: Tensor, face: Face) -> Tensor:
-    """The detector's depths have no origin and a doubtful scale, so neither may count as an error."""
-    assert face.depths is not None
-    trust = _depth_trust(face)
-    cols = [trust, trust * face.depths[: numbering.ON_SKIN]][: P.get("nuis", 2)]
-    unknown = torch.linalg.qr(torch.stack(cols, 1))[0]
-    return rows - unknown @ (unknown.T @ rows)
+    across = torch.stack([one, zero, -x / z, zero, -one, y / z], 1).view(-1, 2, 3)
+    across = across * (camera.focal / sighting.pixels_per_metre / -z)[:, None, None]
+    by_seen = pulls @ torch.cat([across, torch.nn.functional.normalize(seen, dim=1)[:, None]], 1)
+    by_point = by_seen @ camera.rotation
+    by_pose = [
+        torch.linalg.cross(turned[:, None].expand_as(by_seen), by_seen),
+        by_seen,
+        pulls[..., :2] @ (across[..., 2:] * -turned[:, None, 2:]),
+        by_point * anchors.on(template.regions["neck"][:, None])[..., None] * _NECK_SWAY,
+        pulls @ matches.patterns,
+        by_point @ anchors.on(template.expressions).permute(1, 2, 0),
+    ]
+    by_code = space.jacobian(anchors, by_point)
+    return by_code.flatten(0, 1), torch.cat(by_pose, 2).flatten(0, 1), (errors * robust).flatten()
 
 
 def _pose_prior(template: Template, face: Face, pose: Pose) -> tuple[Tensor, Tensor]:
     """The prior's curvature [P,P] and slope [P] at `pose`."""
-    curvature, cost = expression_prior(template.expression_names)
-    curvature, cost = curvature * (1 + 3 * face.stylized), cost * (1 + 3 * face.stylized)
+    doubt = P["expr"] * (1 + 3 * face.stylized)  # a drawn face's odd proportions are its own
+    curvature, cost = (each * doubt for each in expression_prior(template.expression_names))
     distance = -float(pose.camera.translation[2])
     too_far = math.log(distance / _likely_distance(face, pose.camera.focal / distance))
-    rigid = torch.tensor([1.0] * 6 + [P["dist"] ** -2] + [1.0] * 3)
-    slope = torch.cat([torch.zeros(6), rigid[6:7] * too_far, pose.sway, curvature @ pose.expression + cost])
-    return torch.block_diag(torch.diag(rigid), curvature), slope
+    diagonal = torch.ones(sum(_UNBOUNDED))
+    diagonal[6] = (P["dist"] * (1 - 0.9 * face.stylized)) ** -2
+    slopes = [
+        torch.zeros(6),
+        diagonal[6:7] * too_far,
+        pose.sway,
+        pose.quirks,
+        curvature @ pose.expression + cost,
+    ]
+    return torch.block_diag(torch.diag(diagonal), curvature), torch.cat(slopes)
 
 
 def _sealed_lips(space: ShapeSpace) -> Tensor:
     """Rows [R,D] that are 0 while the neutral lips meet as the template's do."""
-    landmarks = space.template.landmarks
-    axes = torch.diag(torch.tensor([1e3, 1e4, 1e3])).expand(len(numbering.UPPER_LIP_INNER), 3, 3)
-    upper, lower = (
-        space.jacobian(landmarks[lip], axes) for lip in (numbering.UPPER_LIP_INNER, numbering.LOWER_LIP_INNER)
-    )
+    lips = numbering.UPPER_LIP_INNER, numbering.LOWER_LIP_INNER
+    axes = torch.diag(torch.tensor([1e3, 1e4, 1e3])).expand(len(lips[0]), 3, 3)
+    upper, lower = (space.jacobian(space.template.landmarks[lip], axes) for lip in lips)
     return (upper - lower).flatten(0, 1)
 
 
-def _bounded_step(
-    hessian: Tensor, gradient: Tensor, blocks: list[tuple[Tensor, Tensor, Tensor]], poses: list[Pose]
+def _step(
+    prior: Tensor,
+    code: Tensor,
+    rows: list[tuple[Tensor, Tensor, Tensor]],
+    faces: Sequence[Face],
+    poses: list[Pose],
+    template: Template,
 ) -> tuple[Tensor, list[Tensor]]:
-    """The Newton step for the code and each pose, with the expressions kept within 0..1.
-
-    The code is eliminated first, which leaves a small problem with bounds.
-    """
-    own, coupling, slope = zip(*blocks, strict=True)
-    coupled = torch.cat(coupling).double()
-    factor = torch.linalg.cholesky(hessian.double())
-    solved = torch.cholesky_solve(torch.cat([coupled.T, gradient.double()[:, None]], 1), factor)
-    reduced = torch.block_diag(*own).double() - coupled @ solved[:, :-1]
-    pull = torch.cat(slope).double() - coupled @ solved[:, -1]
-
-    unbounded = torch.full((_CAMERA + 3,), torch.inf)
-    low = torch.cat([torch.cat([-unbounded, -pose.expression]) for pose in poses]).double()
-    high = torch.cat([torch.cat([unbounded, 1 - pose.expression]) for pose in poses]).double()
-    step = torch.zeros_like(pull)
-    for _ in range(12):
-        slope_now = pull + reduced @ step
-        free = ~(((step <= low) & (slope_now > 0)) | ((step >= high) & (slope_now < 0)))
-        for _ in range(8):  # hold at its bound whatever would pass it
-            trial = step.clone()
-            trial[free] -= torch.linalg.solve(reduced[free][:, free], (pull + reduced @ step)[free])
-            outside = (trial < low) | (trial > high)
-            step = torch.where(outside, trial.clamp(low, high), step) if outside.any() else trial
-            free &= ~outside
-            if not outside.any():
-                break
-        if _ == 0:
-            break
+    """The Newton step for the code and each pose, with the expressions kept within 0..1."""
+    hessian, gradient = prior.clone(), prior @ code
+    own, coupling, slope, low, high = [], [], [], [], []
+    for (by_code, by_pose, errors), face, pose in zip(rows, faces, poses, strict=True):
+        curvature, pull = _pose_prior(template, face, pose)
+        hessian += by_code.T @ by_code
+        gradient += by_code.T @ errors
+        own.append(by_pose.T @ by_pose + curvature)
+        coupling.append(by_pose.T @ by_code)
+        slope.append(by_pose.T @ errors + pull)
+        unbounded = torch.full((sum(_UNBOUNDED),), torch.inf)
+        low += [-unbounded, -pose.expression]
+        high += [unbounded, 1 - pose.expression]
+    # The code is eliminated first, which leaves a small problem with bounds.
+    coupled = torch.cat([*coupling, gradient[None]]).double()
+    solved = torch.cholesky_solve(coupled.T, torch.linalg.cholesky(hessian.double()))
+    products = coupled[:-1] @ solved
+    reduced, pull = torch.block_diag(*own) - products[:, :-1], torch.cat(slope) - products[:, -1]
+    step = bounded_minimum(reduced, pull, torch.cat(low).double(), torch.cat(high).double())
     return (-solved[:, -1] - solved[:, :-1] @ step).float(), list(step.float().chunk(len(poses)))
 
 
 def _stepped(pose: Pose, change: Tensor) -> Pose:
-    turn, shift, dolly, sway, expression = change.split([3, 3, 1, 3, len(pose.expression)])
+    turn, shift, dolly, sway, quirks, expression = change.split([*_UNBOUNDED, len(pose.expression)])
     camera, zoom = pose.camera, math.exp(float(dolly.clamp(-0.5, 0.5)))
-    rotation = torch.from_numpy(Rotation.from_rotvec(turn.numpy()).as_matrix()).float() @ camera.rotation
-    translation = (camera.translation + shift) * torch.tensor([1, 1, zoom])
     camera = replace(
-        camera, rotation=rotation, translation=translation, half_height=camera.half_height / zoom
+        camera,
+        rotation=torch.from_numpy(Rotation.from_rotvec(turn.numpy()).as_matrix()).float() @ camera.rotation,
+        translation=(camera.translation + shift) * torch.tensor([1, 1, zoom]),
+        half_height=camera.half_height / zoom,
     )
-    return Pose(camera, (pose.expression + expression).clamp(0, 1), pose.sway + sway)
-
-
-def _neck_reach(template: Template) -> Tensor:
-    return template.regions["neck"] * _NECK_SWAY
+    expression = (pose.expression + expression).clamp(0, 1)
+    return Pose(camera, expression, pose.sway + sway, pose.quirks + quirks, pose.close_hair)

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from ..face import numbering
 from ..face.face import Face
-from .matches import Sighting, landmark_matches, outline_matches
-from .shape_space import gaussian
+from .bumps import gaussian
+from .matches import FEATURES, Sighting, landmark_matches, outline_matches
 from .template import Template
 
 # Radius and standard deviation of the slide, in metres, at each scale.
 _SCALES = ((0.02, 0.001), (0.006, 0.0007))
-_LEAST_PULL = 450  # leaves out the landmarks on plain skin
 
 
 def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool) -> Tensor:
@@ -19,14 +19,15 @@ def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool) -> Tensor:
     With `shut_lips` both lips move alike, so that a closed mouth stays closed.
     """
     template, camera = sighting.template, sighting.camera
-    matches = landmark_matches(face, sighting) + outline_matches(face, sighting)
-    keep = matches.pulls.flatten(1).norm(dim=1) > _LEAST_PULL * 2**0.5
-    anchors, pulls = matches.anchors[keep], matches.pulls[keep]
-    seen = camera.project(anchors.on(sighting.vertices))
-    miss = (matches.targets[keep] - seen[:, :2]) * seen[:, 2:] / camera.focal
+    matches = landmark_matches(face, sighting) + outline_matches(face, sighting, 0)
+    keep = torch.arange(len(matches.targets)) >= numbering.ON_SKIN
+    keep[FEATURES + [index for index in face.pins if index < numbering.ON_SKIN]] = True
+    keep[numbering.OVAL] |= face.stylized > 0.5
+    anchors, pulls = matches.anchors[keep], matches.pulls[keep, :2, :2]
+    miss = (matches.targets[keep] - sighting.measure(anchors.on(sighting.vertices)))[:, :2]
 
     places = template.vertices if shut_lips else _parted(template)
-    moving = ~template.vertices_of("eye_left", "eye_right")
+    moving = template.vertices_of("skin", "sockets", "mouth")
     freedom = 1 + 2 * face.stylized
     kernel = sum(
         gaussian(places[moving], anchors.on(places), radius) * (size * freedom) ** 2

@@ -15,8 +15,9 @@ from ..limits import MAX_VIEWS
 from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from .expression import posed
-from .fit_solver import Pose, sight, solve
+from .fit_solver import Pose, solve
 from .landing import landing_offsets
+from .matches import sight
 from .parts import seat_parts
 from .shape_space import shape_space
 from .template import Template
@@ -26,7 +27,7 @@ def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress =
     """One neutral head, with a view for each of `faces`, on the template's device."""
     device, template = template.vertices.device, moved(template, "cpu")
     lean_faces = _on_cpu(faces)
-    vertices, poses = solve(shape_space(template), lean_faces, False, share(progress, 0, 0.8))
+    vertices, poses = solve(shape_space(template), lean_faces, share(progress, 0, 0.8))
 
     # What the pictures agree on, away from any expression, is the person's own shape.
     own = torch.zeros_like(vertices)
@@ -45,7 +46,7 @@ def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) ->
     device, head = head.vertices.device, moved(replace(head, views=()), "cpu")
     shaped = replace(head.template, vertices=head.vertices, identity=head.template.identity[:0])
     lean_faces = _on_cpu(faces)
-    poses = solve(shape_space(shaped), lean_faces, True, progress)[1]
+    poses = solve(shape_space(shaped), lean_faces, progress, rigid=True)[1]
     return _with_views(head, faces, lean_faces, poses, device)
 
 

@@ -1,11 +1,13 @@
 """The shapes that a fit can reach: the template's identity modes, then a smooth free-form layer."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
 
+from .bumps import gaussian, spaced
+from .cartoon import cartoon_offsets
 from .template import Anchors, Template
 
 # Radius of the bumps, their standard deviation on a human head, and whether only the face has them.
@@ -23,11 +25,22 @@ class ShapeSpace:
     def size(self) -> int:
         return len(self.template.identity) + 3 * self.bumps.shape[2]
 
-    def vertices(self, code: Tensor) -> Tensor:
+    @cached_property
+    def cartoon(self) -> Tensor:
+        """[V,3] where the fit of a drawn face starts."""
+        return cartoon_offsets(self.template)
+
+    def deviations(self, identity: float, free_form: float, boldness: float) -> Tensor:
+        """The prior [D]. `boldness` frees only what a front view shows, so that the depth stays a head's."""
+        along = torch.tensor([boldness, boldness, 1]) * free_form
+        modes = torch.full((len(self.template.identity),), identity)
+        return torch.cat([modes, along.repeat_interleave(self.bumps.shape[2])])
+
+    def offsets(self, code: Tensor) -> Tensor:
         """[V,3]"""
         modes = len(self.template.identity)
         free_form = (self.bumps @ code[modes:].view(3, -1, 1))[..., 0].T
-        return self.template.vertices + torch.tensordot(code[:modes], self.template.identity, 1) + free_form
+        return torch.tensordot(code[:modes], self.template.identity, 1) + free_form
 
     def jacobian(self, anchors: Anchors, directions: Tensor) -> Tensor:
         """How far the code moves N anchors along `directions` [N,R,3]: [N,R,D]."""
@@ -44,25 +57,8 @@ def shape_space(template: Template) -> ShapeSpace:
     near, far = [], []
     for radius, deviation, face_only in _LAYERS:
         where = left_skin & (template.regions["face"] > 0.5) if face_only else left_skin
-        centres = _spaced(points[where], radius * 1.1)
+        centres = spaced(points[where], radius * 1.1)
         near.append(gaussian(points, centres, radius) * deviation)
         far.append(gaussian(mirrored, centres, radius) * deviation)
     own, other = torch.cat(near, 1), torch.cat(far, 1)
     return ShapeSpace(template, torch.stack([own - other, own + other, own + other]))
-
-
-def gaussian(points: Tensor, centres: Tensor, radius: float) -> Tensor:
-    """Bumps round `centres` [M,C] at `points` [N,C]: [N,M]."""
-    # The floor keeps denormal numbers, which are very slow, out of later products.
-    return (torch.cdist(points, centres) / radius).square_().mul_(-0.5).clamp_(min=-20).exp_()
-
-
-def _spaced(points: Tensor, gap: float) -> Tensor:
-    """Picks among `points` [N,3] until none is farther than `gap` from a picked one."""
-    points = points[:: 1 + len(points) // 2000]
-    picked = [int(points[:, 2].argmax())]
-    distance = (points - points[picked[0]]).norm(dim=1)
-    while distance.max() > gap:
-        picked.append(int(distance.argmax()))
-        distance = distance.minimum((points - points[picked[-1]]).norm(dim=1))
-    return points[picked]

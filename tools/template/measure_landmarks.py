@@ -22,33 +22,19 @@ from ...core.formats.images import load_image
 from ...core.formats.template import builtin_template
 from ...core.geometry.mesh import vertex_normals
 from ...core.geometry.template import Anchors, Template
-from ...core.pixels import sample, smoothstep
+from ...core.pixels import smoothstep
 from ...core.render.camera import Camera
 from ...core.render.raster import Fragments, rasterize
+from .portraits import picture, portrait_camera
 from .regions import LAYOUT_SIZE
 
 _POSES = [(0, 0), (0, 12), (0, -12), (14, 0), (-14, 0), (28, 5), (-28, -5)]
 
 
-def picture(template: Template, vertices: Tensor, texture: Tensor, camera: Camera) -> Tensor:
-    """A softly lit portrait [H,W,3] with plain brown eyes."""
-    fragments = rasterize(camera.project(vertices)[template.triangles], camera.size, True)
-    normals = fragments.interpolate(vertex_normals(vertices, template.triangles)[template.triangles])
-    ahead = normals[..., 2:]
-    eye = smoothstep(0.92, 0.9, ahead) * 0.6 + smoothstep(0.99, 0.98, ahead) * ahead.new_tensor(
-        [0.28, 0.2, 0.16]
-    )
-    colour = torch.where(template.faces_of("eye_left", "eye_right")[fragments.face, None], eye, 0.15)
-    skin = sample(texture, fragments.interpolate(template.triangle_uvs))
-    colour = torch.where(template.faces_of("skin")[fragments.face, None], skin, colour)
-    light = 0.6 + 0.42 * (normals @ (camera.rotation[2] + 0.3 * camera.rotation[1])).clamp(min=0)
-    return torch.where(fragments.covered[..., None], colour * light[..., None], 0.5)
-
-
 def front_view(template: Template, size: int) -> tuple[Fragments, Camera]:
     """The mean head with parted lips."""
     parted = template.vertices + 0.2 * template.expressions[template.expression_names.index("jawOpen")]
-    camera = _camera(template, 0, 0, size)
+    camera = portrait_camera(template, 0, 0, size)
     return rasterize(camera.project(parted)[template.triangles], camera.size, True), camera
 
 
@@ -62,7 +48,7 @@ def measure(template: Template, textures: list[Tensor], models: FaceModels) -> T
         for yaw, pitch in _POSES:
             shape = torch.randn(len(template.identity), generator=random) * 0.5
             vertices = template.vertices + torch.tensordot(shape, template.identity, 1)
-            camera = _camera(template, yaw, pitch, 448)
+            camera = portrait_camera(template, yaw, pitch, 448)
             found = find_landmarks(picture(template, vertices, texture, camera), models)[
                 : numbering.ON_SKIN, :2
             ]
@@ -82,15 +68,10 @@ def measure(template: Template, textures: list[Tensor], models: FaceModels) -> T
     return _symmetric(_on_rims(template, uvs, centres.on(template.vertices)[cost.argmin(1)]))
 
 
-def _camera(template: Template, yaw: float, pitch: float, size: int) -> Camera:
-    eyes = (template.joints["eye_left"] + template.joints["eye_right"]) @ template.vertices / 2
-    return Camera.orbit(eyes - eyes.new_tensor([0, 0.015, 0.05]), 0.15, (size, size), yaw, pitch, 0.9)
-
-
 def _seen_from_some_side(template: Template) -> Tensor:
     seen = torch.zeros(len(template.triangles), dtype=torch.bool)
     for yaw, pitch in [(0, 0), (25, -15), (-25, -15)]:
-        camera = _camera(template, yaw, pitch, 1500)
+        camera = portrait_camera(template, yaw, pitch, 1500)
         seen[rasterize(camera.project(template.vertices)[template.triangles], camera.size, True).face] = True
     return seen
 
