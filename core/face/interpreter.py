@@ -107,7 +107,7 @@ def _transform(points: Tensor, matrix: Tensor) -> Tensor:
 
 def _crop_features(op: Operator, x: Tensor, matrix: Tensor) -> Tensor:
     size = op.options["output_height"], op.options["output_width"]
-    xy = _transform(pixel_centres(size, x.device).flatten(0, 1) - 0.5, matrix)
+    xy = _transform(pixel_centres(size, x.device).flatten(0, 1), matrix) - 0.5
     grid = (xy / xy.new_tensor([x.shape[2] - 1, x.shape[1] - 1]) * 2 - 1).unflatten(1, size)
     inside = (grid.abs() <= 1).all(-1, keepdim=True)
     return _pixels(functional.grid_sample(_planes(x), grid, align_corners=True)) * inside
