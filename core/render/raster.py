@@ -1,9 +1,11 @@
-"""A rasteriser in plain torch: triangles become rows, rows become pixels."""
+"""The rasteriser. In plain torch, triangles become rows and rows become pixels."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from . import nvidia
 
 _PIXELS_AT_ONCE = 1 << 22
 
@@ -34,9 +36,20 @@ def rasterize(corners: Tensor, size: tuple[int, int], perspective: bool = False)
     """Draws triangles, both sides, into a (height, width) picture.
 
     `corners` [F,3,3] holds (x, y) in pixels and depth, as `Camera.project` gives them. Triangles
-    that reach behind a perspective camera are left out.
+    that reach behind a perspective camera are left out. On CUDA it uses nvdiffrast, if installed.
     """
     corners = corners.detach()
+    if nvidia.serves(corners.device):
+        return Fragments(*nvidia.rasterize(corners, size, perspective))
+    return _rasterize_spans(corners, size, perspective)
+
+
+def rasterize_uv(uvs: Tensor, size: int) -> Fragments:
+    """Draws triangles into a square texture by their `uvs` [F,3,2]."""
+    return rasterize(torch.nn.functional.pad(uvs * size, (0, 1)), (size, size))
+
+
+def _rasterize_spans(corners: Tensor, size: tuple[int, int], perspective: bool) -> Fragments:
     height, width = size
     planes = _planes(corners, perspective)
     drawable = planes.isfinite().flatten(1).all(1)
@@ -59,7 +72,7 @@ def rasterize(corners: Tensor, size: tuple[int, int], perspective: bool = False)
     face = torch.full((height * width,), -1, device=corners.device)
     weights = corners.new_zeros(height * width, 3)
     for spans in _batches(length):
-        span, offset = _expand(length[spans])
+        span, offset = expand(length[spans])
         span += spans.start
         pixel = first_pixel[span] + offset
         values = start.index_select(0, span).addcmul_(
@@ -73,11 +86,6 @@ def rasterize(corners: Tensor, size: tuple[int, int], perspective: bool = False)
     weights.clamp_(min=0).div_(weights.sum(1, keepdim=True).clamp(min=1e-20))
     depth = (1 / nearness if perspective else -nearness).masked_fill_(face < 0, torch.inf)
     return Fragments(face.view(size), weights.view(*size, 3), depth.view(size))
-
-
-def rasterize_uv(uvs: Tensor, size: int) -> Fragments:
-    """Draws triangles into a square texture by their `uvs` [F,3,2]."""
-    return rasterize(torch.nn.functional.pad(uvs * size, (0, 1)), (size, size))
 
 
 def _planes(corners: Tensor, perspective: bool) -> Tensor:
@@ -98,7 +106,7 @@ def _spans(xy: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, T
     # Each edge is walked downwards, so two neighbours agree on it exactly and leave no crack.
     ordered = xy.gather(1, xy[..., 1].argsort(1)[..., None].expand(-1, -1, 2))
     rows = (ordered[:, ::2, 1] - 0.5).ceil().clamp(0, size[0]).long()
-    owner, offset = _expand(rows[:, 1] - rows[:, 0])
+    owner, offset = expand(rows[:, 1] - rows[:, 0])
     row = rows[owner, 0] + offset
     y = row + 0.5
     top, middle, bottom = ordered.index_select(0, owner).unbind(1)
@@ -113,7 +121,7 @@ def _spans(xy: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, T
     return owner[keep], row[keep], torch.minimum(long, short)[keep], (long - short).abs()[keep]
 
 
-def _expand(counts: Tensor) -> tuple[Tensor, Tensor]:
+def expand(counts: Tensor) -> tuple[Tensor, Tensor]:
     """For counts (2, 3): owners (0, 0, 1, 1, 1) and offsets (0, 1, 0, 1, 2)."""
     owner = torch.repeat_interleave(counts)
     return owner, torch.arange(len(owner), device=counts.device) - (counts.cumsum(0) - counts)[owner]
