@@ -79,6 +79,10 @@ def write_tiny_flux(models: Path) -> None:
             f"{layer}.lora_up.weight": torch.randn(128, 4, generator=random) * 0.3,
         },
     }
+    # ComfyUI knows an XLabs ControlNet by the published name of these weights.
+    files["controlnet"] = {
+        k.replace("_norm.weight", "_norm.scale"): v for k, v in files["controlnet"].items()
+    }
     vae = files["vae"]
     vae["vae_shift"].zero_()
     last = [name for name in vae if name.startswith("taesd_decoder")][-2:]

@@ -45,7 +45,7 @@ class RemoteRefiner:
         pictures = {
             "texture": texture,
             "guide": draw_guide(template, size if isinstance(size, int) else len(texture)),
-            "protect": confidence,
+            "protect": confidence[..., None].expand_as(texture),  # the host reads grey files inexactly
         }
         workflow, inputs = dict(self._part), self._inputs | {"seed": seed}
         for name in pictures.keys() & inputs.keys():

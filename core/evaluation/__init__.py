@@ -1,0 +1,1 @@
+"""Scoring textures against their portraits, and the paper's ablations."""
