@@ -87,10 +87,11 @@ def name_parts(mesh: PolygonMesh, on_skin: Tensor, guide: Template) -> Tensor:
             for island in mesh.island[piece].unique():
                 points, share = points_of(mesh.island == island)
                 parts[mesh.island == island] = PARTS.index(
-                    (pocket(points) if share < 0.15 else None) or "skin"
+                    (pocket(points) if share < 0.4 else None) or "skin"
                 )
         elif pocket(points) == "mouth":
             parts[piece] = _in_mouth(points, guide.triangle_parts[inside], tree)
+    _sort_teeth(mesh, parts)
     for side, centre in zip(numbering.EYE, eyes, strict=True):
         if (ball := _eyeball(mesh, parts == PARTS.index("extras"), centre)) is not None:
             parts[mesh.piece == ball] = PARTS.index(f"eye_{side}")
@@ -107,6 +108,19 @@ def _in_mouth(points: Tensor, guide_parts: Tensor, tree: KDTree) -> int:
     votes = guide_parts[tree.query(points.numpy())[1]].bincount()
     large = (points.amax(0) - points.amin(0))[1] > 0.035
     return PARTS.index("mouth") if large else int(votes.argmax())
+
+
+def _sort_teeth(mesh: PolygonMesh, parts: Tensor) -> None:
+    """Separate teeth go to the jaw on whose side of the bite they are. The guide's bite lies a little off."""
+    teeth = (parts == PARTS.index("teeth_upper")) | (parts == PARTS.index("teeth_lower"))
+    numbers, tooth = mesh.piece[teeth].unique(return_inverse=True)
+    if len(numbers) < 16:
+        return
+    points = mesh.vertices[mesh.corners[teeth]].mean(1)
+    middles = torch.zeros(len(numbers), 3).index_add(0, tooth, points) / tooth.bincount()[:, None]
+    _, y, z = (middles - middles.mean(0)).unbind(1)
+    above = y > z * (y @ z) / (z @ z)
+    parts[teeth] = torch.where(above[tooth], PARTS.index("teeth_upper"), PARTS.index("teeth_lower"))
 
 
 def _eyeball(mesh: PolygonMesh, loose: Tensor, opening: Tensor) -> int | None:
