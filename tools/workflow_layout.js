@@ -6,7 +6,7 @@ async ({ api, note, models }) => {
   const SIZES = {
     LoadImage: [WIDTH, 380], PreviewImage: [WIDTH, 300], SaveImage: [WIDTH, 340], Preview3D: [520, 680],
     AvatarTexFindFace: [340, 560], AvatarTexSaveHead: [WIDTH, 460], AvatarTexTexHubSave: [400, 560],
-    LossGraphNode: [400, 360], CLIPTextEncode: [WIDTH, 140],
+    CLIPTextEncode: [WIDTH, 140],
   };
 
   const unknown = Object.values(api).filter((node) => !LiteGraph.registered_node_types[node.class_type]);
