@@ -8,6 +8,7 @@ from torch import Tensor
 from ..pixels import smoothstep
 from . import numbering
 from .landmarks import MARGIN, face_square
+from .lids import snap_lids
 from .parser import KEY_POINTS
 from .reading import Reading
 from .warp import follow
@@ -21,7 +22,7 @@ _PARTS = [
 ]
 
 
-def correct(points: Tensor, reading: Reading, stylized: float, mean_face: Tensor) -> Tensor:
+def correct(image: Tensor, points: Tensor, reading: Reading, stylized: float, mean_face: Tensor) -> Tensor:
     """`points` [478,2] with each part moved to the parser's, as far as the face is stylized."""
     size = face_square(points).side / MARGIN
     parsed, targets = points.clone(), points.clone()
@@ -31,4 +32,7 @@ def correct(points: Tensor, reading: Reading, stylized: float, mean_face: Tensor
         # The more stylized the face, the smaller the gap that counts as MediaPipe's mistake.
         share = smoothstep(0.008, 0.016, gap * stylized * 2)
         targets[part] = points[part].lerp(parsed[part], share)
+    for ring in numbering.EYE.values():
+        snapped = snap_lids(image, snap_lids(image, targets[ring]))
+        targets[ring] = targets[ring].lerp(snapped, smoothstep(0.08, 0.18, points.new_tensor(stylized)))
     return follow(points, KEY_POINTS, targets[KEY_POINTS], mean_face)

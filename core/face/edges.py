@@ -21,7 +21,7 @@ def snap_to_edges(shares: Tensor, image: Tensor, reach: float, rounds: int = 2) 
     prior = (0.85 * shares + 0.15 * blur(shares, reach / 4)).reshape(-1, classes)
     doubtful = (prior.amax(1) < 0.985).nonzero()[:, 0]
     offsets = _ring_offsets(reach).to(shares.device)
-    colours = _opponent(image).reshape(-1, 3)
+    colours = opponent_colours(image).reshape(-1, 3)
     chunks = []
     for pixels in doubtful.split(_CHUNK):
         columns = (pixels[:, None] % width + offsets[:, 0]).clamp(0, width - 1)
@@ -49,7 +49,7 @@ def _ring_offsets(reach: float) -> Tensor:
     return torch.tensor([[round(r * math.cos(a)), round(r * math.sin(a))] for r, a in angles])
 
 
-def _opponent(image: Tensor) -> Tensor:
+def opponent_colours(image: Tensor) -> Tensor:
     """Brightness and two colour axes. Colour counts for more, since shading changes brightness."""
     axes = [[0.25, 0.35, 0.15], [1.1, -1.1, 0.0], [0.4, 0.4, -0.8]]
     return image.clamp(min=0) ** 0.8 @ image.new_tensor(axes).T

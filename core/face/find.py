@@ -7,26 +7,27 @@ from torch import Tensor
 
 from ..errors import AvatarTexError
 from ..formats.pins import Pins
-from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from . import numbering
 from .choose import Choice, NoFaceError, choose_face
 from .drawn import correct
 from .face import Face
 from .landmarks import MARGIN, face_square, head_square, steady_landmarks
-from .masks import Window, head_masks
+from .masks import head_masks
 from .models import FaceModels, load_face_models
+from .own_masks import with_own_masks
 from .parser import KEY_POINTS
 from .pinning import Pinned, apply_pins, pinned_landmarks, pins_belong, pins_suffice
 from .reading import read_head
 from .search import search
 from .warp import place_mean_face
+from .window import Window
 
 __all__ = ["MIN_FACE_PIXELS", "FaceModels", "NoFaceError", "find_face", "find_landmarks", "load_face_models"]
 
 MIN_FACE_PIXELS = 40  # from forehead to chin
 _CLOSE_UP = 0.6  # of the head's square
-_DRAWN = 0.2  # the parser's `stylized` from which it looks again, closer
+_DRAWN = 0.12  # the parser's `stylized` from which it looks again, closer
 _GUESS = 0.3  # the weight of a landmark that only follows others
 
 
@@ -53,13 +54,16 @@ def find_face(
     index: int = 0,
     landmarks: Tensor | None = None,
     mask: Tensor | None = None,
+    skin: Tensor | None = None,
+    hair: Tensor | None = None,
     pins: Pins | None = None,
     progress: Progress = silent,
 ) -> Face:
     """The `index`th largest face in `image` [H,W,3], which may stay on the CPU.
 
     `landmarks` [468 or 478, 2 or 3], in pixels, stand in for the search and are kept as they are.
-    `mask` [h,w] is the user's, of any size. Of `pins`, only those made for this picture count.
+    `mask` (the person, or its inverse), `skin` and `hair` are the user's: [h,w], of any size.
+    Of `pins`, only those made for this picture count.
     """
     _check_image(image)
     pinned, mean_face = pinned_landmarks(pins, image), models.parser.mean_face
@@ -79,14 +83,15 @@ def find_face(
             read_head(image, head_square(readings[0].landmarks(models)).scaled(_CLOSE_UP), models)
         )
         stylized = (stylized + readings[1].stylized) / 2
-        points = correct(points, readings[1], stylized, mean_face)
+        points = correct(image, points, readings[1], stylized, mean_face)
     progress(0.8)
     if pinned:
         points = apply_pins(points, pinned, mean_face)
     window = Window.around(readings[0].square, image)
-    masks = head_masks(image, window, readings, points, models, mask)
-    stylized = float(smoothstep(0.1, 0.85, torch.tensor(stylized)))
+    masks = head_masks(image, window, readings, points, models)
+    stylized = min(max((stylized - 0.08) / 0.8, 0), 1)  # the parser never quite reaches either end
     face = Face(image, points, depths, weights, window.box, masks, pinned, stylized)
+    face = with_own_masks(face, window, mask, {"skin": skin, "hair": hair})
     weights = weights * _visibility(face)
     weights[list(pinned)] = 1
     progress(1)

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..devices import moved
-from ..errors import AvatarTexError
 from ..formats.tflite import Graph, Operator, read_tflite
 from ..pixels import pixel_centres
 
@@ -16,14 +15,8 @@ _VALID_PADDING, _FUSED_RELU = 1, 1
 
 
 def load_graph(path: Path, device: torch.device | str) -> Graph:
-    """Reads a model that `run_graph` can run."""
+    """Reads a model and puts its weights on `device`."""
     graph = read_tflite(path)
-    unknown = {op.name for op in graph.operators} - _OPERATORS.keys()
-    if unknown:
-        raise AvatarTexError(
-            f"{path.name} is not the expected model: it uses {', '.join(sorted(unknown))}. "
-            f"Delete it from {path.parent} and get it again."
-        )
     # Paddings and sizes are read as numbers, so they stay on the CPU.
     weights = {n: value for n, value in graph.constants.items() if value.is_floating_point()}
     graph.constants.update(moved(weights, device))

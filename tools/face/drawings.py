@@ -3,6 +3,7 @@
 Faces are laid out from the front, with the eyes at y = 0, the cheeks at x = -1 and 1 and y down.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,7 @@ class Sitter:
     canvas: Canvas
     random: Random
     face: Array  # [478,3] from the front
-    turn: Array  # [3,3]
-    scale: float
+    camera: Array  # [4,2] from (x, y, z, 1) to the canvas
     amount: float  # 0 for human proportions, 1 for extreme ones
     skin: Array
     hair: Array
@@ -36,8 +36,11 @@ class Sitter:
         """Where frontal `xy` [N,2] is on the canvas. Without `z` it lies on the front of the face."""
         flat = np.asarray(xy, float)
         depth = 0.42 * flat[:, 0] ** 2 - 0.05 if z is None else np.broadcast_to(z, len(flat))
-        solid = np.column_stack([flat, depth]) - [0, 0.25, 0.6]
-        return np.asarray((solid @ self.turn.T)[:, :2] * self.scale + 0.5)
+        return np.asarray(np.column_stack([flat, depth, np.ones(len(flat))]) @ self.camera)
+
+    @property
+    def scale(self) -> float:
+        return float(np.linalg.norm(self.camera[1]))
 
     def shape(self, outline: Array, colour: Array | Image.Image, label: int | None) -> Image.Image:
         """Fills an outline on the canvas and inks round it."""
@@ -57,12 +60,12 @@ def draw_head(mean_face: Array, backdrop: Image.Image, random: Random) -> Canvas
     amount = random.random() ** 0.6
     skin = cv.skin_colour(random)
     angles = random.normal(0, [7, 16]).clip([-16, -36], [16, 36])
+    turn = Rotation.from_euler("xy", angles, degrees=True).as_matrix()[:2].T * 0.18
     sitter = Sitter(
         Canvas(backdrop.copy(), Image.new("L", backdrop.size), stylized=0.2 + 0.8 * amount),
         random,
         _proportions(mean_face, amount, random),
-        Rotation.from_euler("xy", angles, degrees=True).as_matrix(),
-        scale=0.17,
+        np.vstack([turn, 0.5 - np.array([0, 0.25, 0.6]) @ turn]),
         amount=amount,
         skin=skin,
         hair=cv.hair_colour(random),
@@ -78,11 +81,32 @@ def draw_head(mean_face: Array, backdrop: Image.Image, random: Random) -> Canvas
     head = _head(sitter, ears=style != "long" or random.random() < 0.3)
     _nose(sitter)
     _mouth(sitter)
-    _eyes(sitter)
+    brows = _eyes(sitter)
+    brows()
     if style != "bald":
         _front_hair(sitter, texture, head, cropped=style == "cropped")
+    if random.random() < 0.3:  # anime shows brows through the fringe
+        brows()
     sitter.canvas.points = sitter.at(sitter.face[:, :2], sitter.face[:, 2])
     return sitter.canvas
+
+
+def redraw_eyes(canvas: Canvas, points: Array, mean_face: Array, random: Random) -> None:
+    """Gives a photo, whose own eyes are painted out, those of a 3D cartoon."""
+    corners = [33, 133, 362, 263]
+    flat = mean_face[[*corners, numbering.FOREHEAD, 200], :2]
+    known = np.column_stack([flat, np.ones(len(flat))])
+    plane = np.linalg.lstsq(known[:4, ::2], points[corners], rcond=None)[0]
+    down = (points[200] - points[numbering.FOREHEAD]) / np.ptp(flat[:, 1])
+    camera = np.array([plane[0], down, [0, 0], plane[1]])
+    skin, amount = canvas.mean_colour(cv.SKIN), random.uniform(0.15, 0.65)
+    sitter = Sitter(
+        canvas, random, mean_face.copy(), camera, amount, skin, skin, skin * random.random() * 0.8, 0
+    )
+    _eyes(sitter)
+    drawn = [n for side, _ in _SIDES for n in numbering.EYE[side] + numbering.IRIS[side]]
+    canvas.points, canvas.stylized = points.copy(), 0.2 + 0.65 * amount
+    canvas.points[drawn] = sitter.at(sitter.face[drawn, :2])
 
 
 def _proportions(mean: Array, amount: float, random: Random) -> Array:
@@ -117,6 +141,11 @@ def _body(sitter: Sitter) -> None:
     body = sitter.shape(sitter.at(np.concatenate([side, side[::-1] * [-1, 1]]), 0.85), sitter.skin, cv.SKIN)
     shadow = cv.area(sitter.at(cv.ellipse((0, chin - 0.5), (1, random.uniform(0.5, 1))), 0.6))
     sitter.canvas.paint(cv.both(shadow, body, random.uniform(0.1, 0.5)), sitter.skin * [0.6, 0.35, 0.4])
+    if random.random() < 0.5:
+        _cel_patches(sitter, body, (0, base), 0.4)
+        for _, sign in _SIDES:  # tendons and collarbones
+            path = np.array([[neck * 0.6, base - 0.3], [0.12, base + 0.3], [random.random(), base + 0.3]])
+            sitter.mark(path[random.integers(2) :] * [sign, 1], 0.015, sitter.ink, 0.7)
     if random.random() < 0.12:
         return
     top, dip, colour = base - random.uniform(0, 0.55), random.uniform(0.1, 1.1), cv.any_colour(random)
@@ -130,6 +159,14 @@ def _body(sitter: Sitter) -> None:
         colour = cv.any_colour(random)
         for _, sign in _SIDES:
             sitter.shape(sitter.at(lapel * [sign, 1], 0.7), colour, cv.REST)
+
+
+def _cel_patches(sitter: Sitter, within: Image.Image, centre: tuple[float, float], reach: float) -> None:
+    """Hard-edged lights and shadows."""
+    for _ in range(sitter.random.integers(1, 5)):
+        patch = cv.area(sitter.at(sitter.random.normal(centre, reach, (3, 2))))
+        colour = np.ones(3) if sitter.random.random() < 0.4 else sitter.skin * [0.75, 0.5, 0.42]
+        sitter.canvas.paint(cv.both(patch, within, sitter.random.uniform(0.25, 0.7)), colour)
 
 
 def _head(sitter: Sitter, ears: bool) -> Image.Image:
@@ -148,12 +185,14 @@ def _head(sitter: Sitter, ears: bool) -> Image.Image:
         ear(sign)
     outline = cv.hull(np.concatenate([sitter.at(face[:, :2], face[:, 2].clip(-0.1)), _skull(sitter)]))
     head = sitter.shape(cv.curve(np.repeat(outline, 2, 0), 200), sitter.skin, cv.SKIN)
-    if ears and abs(sitter.turn[0, 2]) > 0.2:
-        ear(1 if sitter.turn[0, 2] > 0 else -1)
+    if ears and abs(sitter.camera[2, 0]) > 0.2 * sitter.scale:
+        ear(1 if sitter.camera[2, 0] > 0 else -1)
     if random.random() < 0.65:  # a hard cel shadow, or a soft one as in a render
         lit = ImageChops.offset(head, *random.integers([-30, -22], [30, 5]).tolist())
         shade = ImageChops.invert(cv.soft(lit, random.choice([0.001, 0.03, 0.06])))
         canvas.paint(cv.both(shade, head, random.uniform(0.1, 0.6)), sitter.skin * [0.6, 0.4, 0.4])
+    if random.random() < 0.2:
+        _cel_patches(sitter, head, (0, 0.4), 0.55)
     if random.random() < 0.5:
         cheeks = (sitter.at(cv.ellipse((sign * 0.55, 0.45), (0.22, 0.11))) for _, sign in _SIDES)
         canvas.paint(cv.both(cv.soft(cv.area(*cheeks), 0.015), head, random.uniform(0.1, 0.5)), (1, 0.4, 0.4))
@@ -169,7 +208,10 @@ def _nose(sitter: Sitter) -> None:
     colour, width = sitter.skin * [0.8, 0.62, 0.6] * random.uniform(0.3, 1.15), random.uniform(0.012, 0.035)
     if kind == "dot":
         sitter.mark(
-            tip[:2] + [[0, -random.uniform(0, 0.06)], [random.normal(0, 0.015), 0.03]], width, colour, tip[2]
+            np.add(tip[:2], [[0, -random.uniform(0, 0.06)], [random.normal(0, 0.015), 0.03]]),
+            width,
+            colour,
+            tip[2],
         )
     if kind == "line":
         path = face[[random.choice([6, 197, 5]), numbering.NOSE_TIP, 2]] + [
@@ -224,11 +266,12 @@ def _mouth(sitter: Sitter) -> None:
         sitter.mark(face[numbers, :2], width, colour)
 
 
-def _eyes(sitter: Sitter) -> None:
+def _eyes(sitter: Sitter) -> Callable[[], None]:
+    """Draws the eyes, and returns what draws their brows."""
     random, face, amount = sitter.random, sitter.face, sitter.amount
-    half = 0.185 + amount * random.uniform(0.01, 0.12)
+    half = 0.185 + amount * random.uniform(0.02, 0.14)
     centre = min(0.42 + amount * random.uniform(0.02, 0.14), 0.86 - half)
-    tall = half * (0.34 + amount * random.uniform(0.08, 0.72))
+    tall = half * (0.34 + amount * random.uniform(0.12, 0.8))
     shut = random.random() < 0.06
     powers, skews = random.uniform(1.8, 2.1 + 1.6 * amount, 2), random.normal(0, 0.17, 2)
     upper, tilt = random.uniform(0.65, 1.25), random.normal(0.08, 0.13)
@@ -248,7 +291,7 @@ def _eyes(sitter: Sitter) -> None:
     lash, wing = random.uniform(0.015, 0.035 + 0.075 * amount), random.uniform(0, 0.12)
     dark, iris, white = sitter.ink * random.uniform(0.1, 0.8), cv.any_colour(random), random.uniform(0.86, 1)
     under, crease, spikes = random.random(), random.random() < 0.5, random.integers(-3, 5)
-    brow = random.uniform([0.1, 0.015, -0.09, 0], [0.36, 0.1, 0.12, 0.08]) + [tall * upper, 0, 0, 0]
+    brow = random.uniform([0.1 + tall * upper, 0.015, -0.09, 0], [0.44 + tall * upper, 0.11, 0.14, 0.08])
     shine = random.normal([0, -0.3], 0.33, (random.integers(0, 4), 2))
     for side, sign in _SIDES:
         top, bottom = lid(u, False, sign), lid(u, True, sign)
@@ -276,7 +319,12 @@ def _eyes(sitter: Sitter) -> None:
             sitter.mark(top[7:21] - [0, lash * 1.3 + 0.04], 0.012, sitter.skin * [0.7, 0.5, 0.5])
         if not shut:
             _eyeball(sitter, opening, middle, radii, (white, iris, shine), top)
-        _brow(sitter, side, sign, centre, half, brow)
+
+    def brows() -> None:
+        for side, sign in _SIDES:
+            _brow(sitter, side, sign, centre, half, brow)
+
+    return brows
 
 
 def _eyeball(

@@ -16,7 +16,7 @@ from ...core.pixels import pixel_centres, spread
 from . import canvas as cv
 from . import props
 from .canvas import Array, Canvas, Random
-from .drawings import draw_head
+from .drawings import draw_head, redraw_eyes
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ def example(sources: Sources, random: Random) -> tuple[Canvas, bool]:
         canvas = draw_head(sources.mean_face, backdrop, random)
     else:
         canvas = _vary_photo(sources.photos[random.integers(len(sources.photos))], backdrop, random)
+        if canvas.points is not None and _frontal_and_bare(canvas, canvas.points) and random.random() < 0.4:
+            _paint_out_eyes(canvas, canvas.points)
+            redraw_eyes(canvas, canvas.points, sources.mean_face, random)
+    if random.random() < 0.15:
+        props.add_tattoo(canvas, _backdrop(sources, random), random)
     _dress(canvas, backdrop, random, photo=kind >= 0.5)
     _relight(canvas, random)
     if random.random() < 0.02:
@@ -76,11 +81,30 @@ def _vary_photo(photo: Canvas, backdrop: Image.Image, random: Random) -> Canvas:
     if canvas.points is not None:
         if random.random() < 0.16:
             _shave(canvas, canvas.points, backdrop, random)
-        if random.random() < 0.4:
+        if random.random() < 0.33:
             _caricature(canvas, canvas.points, random)
     if random.random() < 0.15:
         canvas.image = _paint_over(canvas.image, random)
     return canvas
+
+
+def _frontal_and_bare(canvas: Canvas, points: Array) -> bool:
+    widths = [np.ptp(points[ring, 0]) for ring in numbering.EYE.values()]
+    labels = [canvas.labels.getpixel((int(x), int(y))) for x, y in points[[468, 473]] * cv.SIDE]
+    return bool(min(widths) > 0.8 * max(widths) and labels == [cv.SKIN, cv.SKIN])
+
+
+def _skin_fill(canvas: Canvas, known: Image.Image) -> Array:
+    """The colours of the `known` part, spread over the whole canvas at a quarter of its size."""
+    small = torch.from_numpy(np.asarray(canvas.image.reduce(4), np.float32) / 255)
+    weight = torch.from_numpy(np.array(known.reduce(4).filter(ImageFilter.MinFilter(5)))) / 255
+    return spread(small, weight).numpy()
+
+
+def _paint_out_eyes(canvas: Canvas, points: Array) -> None:
+    eyes = cv.area(*(points[ring] for ring in numbering.EYE.values())).filter(ImageFilter.MaxFilter(9))
+    fill = _skin_fill(canvas, ImageChops.subtract(canvas.where(cv.SKIN), eyes))
+    canvas.paint(cv.soft(eyes, 0.004), cv.picture(fill))
 
 
 def _shave(canvas: Canvas, points: Array, backdrop: Image.Image, random: Random) -> None:
@@ -91,9 +115,7 @@ def _shave(canvas: Canvas, points: Array, backdrop: Image.Image, random: Random)
     skull = cv.area(
         cv.ellipse(centre, (max(np.ptp(temples[:, 0]) * 0.53, height * 0.42), height * 0.47), 2.2)
     )
-    small = torch.from_numpy(np.asarray(canvas.image.reduce(4), np.float32) / 255)
-    known = torch.from_numpy(np.array(canvas.where(cv.SKIN).reduce(4).filter(ImageFilter.MinFilter(5)))) / 255
-    scalp = cv.picture(spread(small, known).numpy() + random.normal(0, 0.008, (128, 128, 1)))
+    scalp = cv.picture(_skin_fill(canvas, canvas.where(cv.SKIN)) + random.normal(0, 0.008, (128, 128, 1)))
     canvas.paint(ImageChops.invert(ImageChops.lighter(skull, canvas.where(cv.SKIN))), backdrop, cv.BACKGROUND)
     bare = ImageChops.subtract(skull, canvas.where(cv.SKIN))
     if random.random() < 0.65:
@@ -133,7 +155,7 @@ def _caricature(canvas: Canvas, points: Array, random: Random) -> None:
     moved = points
     for _ in range(40):
         moved = (moved + points + pull(moved)) / 2
-    canvas.points, canvas.stylized = moved, 0.6 * amount
+    canvas.points, canvas.stylized = moved, 0.65 * amount
 
 
 def _paint_over(image: Image.Image, random: Random) -> Image.Image:
@@ -150,6 +172,8 @@ def _dress(canvas: Canvas, backdrop: Image.Image, random: Random, photo: bool) -
         return
     if random.random() < (0.12 if photo else 0.04):
         props.add_beard(canvas, points, random, 0.3 if photo else 0.05)
+    if photo and random.random() < 0.15:
+        props.add_wisps(canvas, points, random)
     if random.random() < (0.3 if photo else 0.17):
         props.add_spectacles(canvas, points, random)
     if random.random() < 0.06:

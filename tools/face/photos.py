@@ -1,4 +1,9 @@
-"""Turns the rough polygons of `labels.json` into pixel labels, and measures the mean face."""
+"""Turns the rough polygons of `labels.json` into pixel labels, and measures the mean face.
+
+The polygons are model-labelled. Each entry has the head's `square` (x, y, side and angle), whether
+MediaPipe's `landmarks` can be trusted on it, and `layers` painted in order over the background: a
+letter (skin, hair, rest, or x for unknown) and corners in percent of the square.
+"""
 
 import json
 from pathlib import Path
@@ -27,7 +32,7 @@ _CPU = torch.device("cpu")
 
 
 def labelled_photo(path: Path, models: FaceModels) -> tuple[cv.Canvas, Tensor | None]:
-    """The head in a picture that `LABELS` names, and MediaPipe's points [2,478,3] for it and its mirror image."""
+    """The labelled head, and MediaPipe's points [2,478,3] for it and for its mirror image."""
     entry, image = LABELS[path.name], load_image(path)
     square = Square(*entry["square"])
     crop = cut(image, square, cv.SIDE, _CPU, OUTSIDE)
@@ -39,14 +44,14 @@ def labelled_photo(path: Path, models: FaceModels) -> tuple[cv.Canvas, Tensor | 
         rough.paste(_LETTERS[letter], mask=cv.area(outline))
     drawn = torch.from_numpy(np.array(rough)).long().masked_fill(beyond, cv.BEYOND)
     labels = _sharpen(drawn, crop, models.backbone)
-    canvas = cv.Canvas(to_pil(crop), Image.fromarray(labels.byte().numpy()))
+    canvas = cv.Canvas(to_pil(crop), Image.fromarray(labels.byte().numpy()), stylized=entry["stylized"])
     if not entry["landmarks"]:
         return canvas, None
     start = Square(cv.SIDE / 2, cv.SIDE / 2, cv.SIDE * MARGIN / HEAD_MARGIN)
     points = settle(crop, read_landmarks(crop, [start], models)[0], models, 3).points
     face = face_square(points)
     (mirrored,) = read_landmarks(crop, [Square(face.x, face.y, face.side, face.angle, mirrored=True)], models)
-    canvas.points, canvas.stylized = points[:, :2].numpy() / cv.SIDE, 0.0
+    canvas.points = points[:, :2].numpy() / cv.SIDE
     return canvas, torch.stack([points, mirrored.points])
 
 

@@ -1,7 +1,7 @@
-"""Things painted over a face whose landmarks are known: spectacles, hats, hands and beards."""
+"""Things painted over a face whose landmarks are known: spectacles, hats, hands, hair and ink."""
 
 import numpy as np
-from PIL import ImageChops
+from PIL import Image, ImageChops
 
 from ...core.face import numbering
 from . import canvas as cv
@@ -42,7 +42,7 @@ def add_spectacles(canvas: Canvas, points: Array, random: Random) -> None:
     canvas.labels.paste(cv.REST, mask=cv.area(*(cv.stroke(line, thickness + 0.005) for line in lines)))
 
 
-def add_hat(canvas: Canvas, points: Array, random: Random, backdrop: cv.Image.Image) -> None:
+def add_hat(canvas: Canvas, points: Array, random: Random, backdrop: Image.Image) -> None:
     unit, centre = _width(points), points[[127, 356]].mean(0)
     brim = points[[105, 334], 1].min() - unit * random.uniform(0.05, 0.55)
     half = max(abs(points[356, 0] - points[127, 0]) / 2, unit * 0.9) * random.uniform(1.05, 1.3)
@@ -55,7 +55,7 @@ def add_hat(canvas: Canvas, points: Array, random: Random, backdrop: cv.Image.Im
     canvas.paint(cv.area(peak), _cloth(random, colour * random.uniform(0.5, 1.1)), cv.REST)
 
 
-def _cloth(random: Random, colour: Array) -> cv.Image.Image:
+def _cloth(random: Random, colour: Array) -> Image.Image:
     return cv.picture(
         colour * (1 + random.uniform(0, 0.2) * random.normal(size=(*random.integers(4, 40, 2), 1)))
     )
@@ -86,3 +86,27 @@ def add_beard(canvas: Canvas, points: Array, random: Random, contrast: float) ->
     beard = cv.soft(ImageChops.subtract(beard, cv.area(points[numbering.LIPS])), 0.03 * contrast)
     colour = canvas.mean_colour(cv.HAIR) if random.random() < 0.6 else np.full(3, random.random())
     canvas.paint(cv.both(beard, beard, random.uniform(0.7, 1)), cv.strands(random, colour, contrast), cv.SKIN)
+
+
+def add_wisps(canvas: Canvas, points: Array, random: Random) -> None:
+    """Loose locks of the head's own hair, over the forehead and cheeks."""
+    unit, hair = _width(points), np.argwhere(np.asarray(canvas.labels) == cv.HAIR)[:, ::-1] / cv.SIDE
+    roots = hair[hair[:, 1] < points[numbering.FOREHEAD, 1]]
+    if len(roots) < 2000:
+        return
+    texture = cv.strands(random, canvas.mean_colour(cv.HAIR), 0.25)
+    for root in random.choice(roots, random.integers(2, 9)):
+        fall = np.linspace(0, 1, 4)[:, None] * [random.normal(0, 0.3), random.uniform(0.7, 1.7)]
+        path = cv.curve(root + (fall + random.normal(0, 0.06, (4, 2))) * unit)
+        lock = cv.area(cv.stroke(path, np.linspace(1, 0.1, len(path)) * unit * random.uniform(0.04, 0.22)))
+        canvas.paint(cv.soft(lock, 0.002), texture, cv.HAIR)
+
+
+def add_tattoo(canvas: Canvas, pattern: Image.Image, random: Random) -> None:
+    """Ink or make-up, which stays skin."""
+    patches = (cv.ellipse(random.normal([0.5, 0.6], 0.12), random.uniform(0.015, 0.08, 2)) for _ in range(3))
+    ink = cv.picture(random.normal(0.4, 2, (*random.integers(20, 110, 2),)))
+    mask = cv.both(
+        cv.both(cv.soft(cv.area(*patches), 0.004), ink), canvas.where(cv.SKIN), random.uniform(0.3, 0.8)
+    )
+    canvas.paint(mask, pattern)

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import trange
 
-from ...core.face import dinov2
+from ...core.face import dinov2, numbering
 from ...core.face.crop import cut
 from ...core.face.landmarks import head_square
 from ...core.face.models import PARSER_FILE, FaceModels, load_face_models
@@ -35,6 +35,7 @@ from .photos import LABELS, labelled_photo, mean_face
 
 _SHARD, _BATCH = 200, 8
 _FEATURE_STEP = 127 / FEATURE_LIMIT  # features are kept as bytes
+_CARE = torch.tensor([0.5 if n in numbering.OVAL else 1.3 for n in KEY_POINTS])  # the outline is vague
 
 Record = dict[str, Tensor]
 
@@ -89,16 +90,16 @@ def losses(parsed: Parsed, batch: Record) -> Record:
     points, count = batch["points"][known][:, None], known.sum().clamp(min=1)
     cells = pixel_centres((GRID, GRID)).flatten(0, 1)
     heat = (-(cells - points * GRID).square().sum(-1) / 1.2).softmax(-1)
-    misses = (parsed.votes[known] - points).abs().sum(-1) * GRID
+    misses = (parsed.votes[known] - points).abs().sum(-1) * GRID * _CARE.expand_as(known)[known, None]
     styled = batch["stylized"].isfinite()
     return {
         "masks": masks * 3,
         "heat": functional.kl_div(parsed.heat[known].log_softmax(-1), heat, reduction="sum") / count * 0.5,
         "votes": (heat * misses).sum() / count * 1.5,
         "presence": functional.binary_cross_entropy_with_logits(parsed.presence, batch["present"]) * 0.3,
-        "stylized": (parsed.stylized[styled].sigmoid() - batch["stylized"][styled]).abs().sum()
+        "stylized": (parsed.stylized[styled].sigmoid() - batch["stylized"][styled]).square().sum()
         / _BATCH
-        * 0.5,
+        * 3,
     }
 
 
@@ -132,8 +133,8 @@ def main() -> None:
     options.add_argument("pictures", type=Path)
     options.add_argument("--output", type=Path, default=PARSER_FILE)
     options.add_argument("--work", type=Path, default=Path(".cache/face"), help="keeps examples between runs")
-    options.add_argument("--examples", type=int, default=4000)
-    options.add_argument("--steps", type=int, default=6000)
+    options.add_argument("--examples", type=int, default=2600)
+    options.add_argument("--steps", type=int, default=4400)
     arguments = options.parse_args()
     models = load_face_models(default_folder())
     arguments.work.mkdir(parents=True, exist_ok=True)
