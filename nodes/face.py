@@ -1,6 +1,5 @@
 """Find Face."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..core.errors import AvatarTexError
-from ..core.face.choose import NoFaceError
 from ..core.face.face import Face
-from ..core.face.find import find_face, load_face_models
+from ..core.face.find import NoFaceError, find_face
 from ..core.formats.images import load_image, on_white
 from ..core.formats.pins import parse_pins
 from ..core.limits import MAX_VIEWS
@@ -19,15 +17,13 @@ from ..core.pipeline.options import MAX_FACE, Options
 from ..core.pixels import resize
 from ..core.progress import share
 from . import pin_editor
-from .sockets import FacesType, device, mask_for, models_folder, output, progress_bar, schema
+from .sockets import FacesType, face_models, mask_for, output, progress_bar, schema
 
 MASKS = {
     "skin": "Bare skin of face, ears and neck, with brows, lips and beard.",
     "hair": "The hair of the scalp.",
     "person": "Everything but the background.",
 }
-
-_face_models = lru_cache(maxsize=1)(load_face_models)
 
 
 class FindFace(io.ComfyNode):
@@ -92,7 +88,7 @@ class FindFace(io.ComfyNode):
                 f"A batch is one person, in at most {MAX_VIEWS} pictures, but this has {len(image)}. "
                 "Pass different people as a list, or use `avatartex queue`."
             )
-        models = _face_models(models_folder("face_landmarks"), device())
+        models = face_models()
         placed, progress = parse_pins(pins), progress_bar()
         faces: list[Face] = []
         shown, missed = [], []

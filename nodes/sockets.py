@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..core.devices import T, moved
 from ..core.errors import AvatarTexError
+from ..core.face.models import FaceModels, load_face_models
 from ..core.formats.images import to_pil
 from ..core.limits import MAX_TEXTURE_SIZE, MIN_TEXTURE_SIZE
 from ..core.models import FOLDER_NAME, manifest
@@ -122,6 +123,10 @@ def models_folder(name: str | None = None) -> Path:
     """The pack's models folder. With `extra_model_paths.yaml`, the first that holds the model `name`."""
     folders = [Path(folder) for folder in folder_paths.get_folder_paths(FOLDER_NAME)]
     return next((f for f in folders if name and manifest()[name].installed(f)), folders[0])
+
+
+def face_models() -> FaceModels:
+    return load_face_models(models_folder("face_landmarks"), device())
 
 
 def model_names(*suffixes: str, under: str = "") -> list[str]:

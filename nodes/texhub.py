@@ -16,7 +16,7 @@ from ..core.texhub.checks import MIN_SCORE, judge
 from ..core.texhub.dataset import EMPTY, Record, TextureSet, encode_item, item_name
 from ..core.texhub.generate import settings_of
 from ..core.texhub.prompts import Item, parse_words
-from .sockets import TemplateType, check_square, inside, schema, seed_input
+from .sockets import TemplateType, check_square, face_models, inside, schema, seed_input
 
 ItemType = io.Custom("AVATARTEX_TEXHUB_ITEM")  # Item
 
@@ -79,7 +79,7 @@ class TexHubSave(io.ComfyNode):
                     min=0,
                     max=1,
                     step=0.05,
-                    tooltip="Below this, a texture is misaligned. 0.5 allows about 12 px at 1024; "
+                    tooltip="Below this, a texture is misaligned. 0.5 allows about 15 px at 1024; "
                     "0 allows all.",
                 ),
                 ItemType.Input(
@@ -119,7 +119,7 @@ class TexHubSave(io.ComfyNode):
         root = Path(folder_paths.get_directory_by_type(kind)).resolve()
         files, records = [], []
         for number, pixels in enumerate(texture[..., :3].float()):
-            verdict, picture = judge(pixels, template, min_score), to_pil(pixels.nan_to_num())
+            verdict, picture = judge(pixels, template, face_models(), min_score), to_pil(pixels.nan_to_num())
             record = known | {"layout": template.layout, "score": verdict.score, "rejected": verdict.rejected}
             if hand_over:
                 path = inside(root, f"texhub_{hand_over}_{number}.png")

@@ -5,11 +5,19 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings, strategies
 from PIL import Image
 
+import avatartex
 from avatartex import AvatarTexError
+from avatartex.benchmarks.alignment import faults
 from avatartex.cli.main import main
+from avatartex.core.face.models import load_face_models
+from avatartex.core.formats.images import load_image
+from avatartex.core.formats.template import builtin_template
+from avatartex.core.pixels import resize, sample
+from avatartex.core.texhub.checks import judge
 from avatartex.core.texhub.dataset import TextureSet
 from avatartex.core.texhub.prompts import parse_words
 
@@ -102,3 +110,26 @@ def test_report_and_hugging_face_read_the_set(textures, tmp_path, capsys):
     )
     assert [row["prompt"] for row in read["train"]] == [f"«{number}»\n" for number in range(4)]
     assert read["train"][3]["image"].tobytes() == noise(3).tobytes()
+
+
+def test_the_score_tells_real_textures_from_shifted_and_warped_ones(data, models):
+    template, networks, grids = builtin_template(), load_face_models(models), dict(faults())
+    for path in [*data.glob("textures/*.png"), *data.glob("heads/hifi_*/head.png")]:
+        texture = resize(load_image(path), (256, 256))
+        assert judge(texture, template, networks).score > 0.7
+        assert not judge(texture * torch.tensor([0.3, 0.9, 0.4]), template, networks).rejected  # green skin
+        for fault in ("shifted 48 px", "scaled by 20%", "mouth warped 40 px", "upside down"):
+            for grid in grids[fault]:
+                assert judge(sample(texture, grid), template, networks).rejected.startswith("misaligned"), (
+                    fault
+                )
+
+
+def test_a_portrait_is_no_texture_and_a_flat_colour_is_blank(models, portrait):
+    template, networks = builtin_template(), load_face_models(models)
+    assert judge(load_image(portrait), template, networks).rejected.startswith("misaligned")
+    for value in (0.0, 0.6, torch.nan):
+        assert judge(torch.full((64, 64, 3), value), template, networks, 0).rejected.startswith("blank")
+    texture = avatartex.reconstruct(portrait, size=256, models=models).texture
+    assert not judge(texture, template, networks).rejected
+    assert "px off" in judge(texture.roll(8, 0), template, networks).rejected

@@ -35,7 +35,7 @@ class OutputFile:
 class Client:
     def __init__(self, url: str) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        self._id = uuid.uuid4().hex
+        self.id = uuid.uuid4().hex
         self._session = requests.Session()
         # A portrait for this machine must not travel through a proxy named in the environment.
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
@@ -63,7 +63,7 @@ class Client:
             raise
 
     def submit(self, workflow: Workflow) -> str:
-        reply = self._json("POST", "/prompt", json={"prompt": workflow, "client_id": self._id})
+        reply = self._json("POST", "/prompt", json={"prompt": workflow, "client_id": self.id})
         if reply.get("error") or reply.get("node_errors"):
             if "prompt_id" in reply:  # ComfyUI would run the sound half of the workflow
                 self.cancel(reply["prompt_id"])

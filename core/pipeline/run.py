@@ -1,7 +1,6 @@
 """One reconstruction from end to end."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -22,8 +21,6 @@ from . import shape, texture
 from .options import DEFAULT_PRESET, Options, check_views
 from .result import Reconstruction
 from .stages import Stages, choose_device
-
-face_models = lru_cache(maxsize=1)(load_face_models)
 
 
 def reconstruct(
@@ -63,7 +60,7 @@ def run(images: Sequence[ImageSource], options: Options, progress: Progress = si
 def _find_faces(
     images: Sequence[ImageSource], options: Options, device: torch.device, progress: Progress
 ) -> list[Face]:
-    models = face_models(options.models, device)
+    models = load_face_models(options.models, device)
     pins = load_pins(options.pins) if options.pins else None
     faces = []
     for number, source in enumerate(images):

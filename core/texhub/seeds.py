@@ -6,12 +6,13 @@ from torch import Tensor
 
 from ..devices import moved
 from ..errors import AvatarTexError
+from ..face.models import load_face_models
 from ..formats.images import load_image
 from ..formats.meshes import load_mesh
 from ..geometry.mesh_fit import fit_mesh
 from ..pipeline import learned, texture
 from ..pipeline.options import Options
-from ..pipeline.run import face_models, run
+from ..pipeline.run import run
 from ..pipeline.stages import Stages, choose_device
 from ..pipeline.templates import choose_template
 from ..pixels import resize
@@ -42,7 +43,7 @@ def from_head(path: Path, options: Options) -> Tensor:
     """Wraps the template round a textured mesh, and bakes its colours."""
     stages = Stages(texture.plan(options), choose_device(options.device))
     template = moved(choose_template(options.template, options.models), stages.device)
-    head = fit_mesh(load_mesh(path), template, face_models(options.models, stages.device))[0]
+    head = fit_mesh(load_mesh(path), template, load_face_models(options.models, stages.device))[0]
     if not head.views:
         raise AvatarTexError("The mesh has no colours. Give one with a texture or vertex colours.")
     return atlas(head.template, options.size).pad(texture.paint(head, None, options, stages)[0])
