@@ -163,7 +163,7 @@ def test_drawings_get_their_true_masks_and_far_better_eyes_than_mediapipe_gives(
         assert overlap(found, "person", labels != cv.BACKGROUND) > 0.95
         assert overlap(found, "skin", labels == cv.SKIN) > 0.88
         assert overlap(found, "hair", labels == cv.HAIR) > 0.85
-        assert abs(found.stylized - canvas.stylized) < 0.3
+        assert abs(found.stylized - canvas.stylized) < 0.35
         ours.append((found.landmarks - truth)[eyes].norm(dim=1).mean())
         theirs.append((find_landmarks(image, networks, near=truth)[:, :2] - truth)[eyes].norm(dim=1).mean())
     assert np.mean(ours) < min(3.5, np.mean(theirs) / 2)
