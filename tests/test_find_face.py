@@ -13,9 +13,7 @@ from avatartex.core.formats.pins import PicturePins, fingerprint
 from avatartex.core.pixels import pixel_centres, resize
 from avatartex.tools.face import canvas as cv
 from avatartex.tools.face import props
-from avatartex.tools.face.drawings import draw_head
-
-UNSEEN = 10**6  # training takes its seeds from 0 up
+from avatartex.tools.face.score import UNSEEN, mean_scores
 
 
 @pytest.fixture(scope="module")
@@ -144,29 +142,11 @@ def test_pins_alone_place_a_face_on_a_plain_shape(networks):
     assert whole(found, "skin")[110:170, 100:140].min() > 0.9 and whole(found, "person")[:20].max() < 0.1
 
 
-def drawing(networks, seed):
-    backdrop = Image.new("RGB", (cv.SIDE, cv.SIDE), (150, 175, 200))
-    return draw_head(networks.parser.mean_face.numpy(), backdrop, np.random.default_rng(UNSEEN + seed))
-
-
-def overlap(face, name, truth):
-    left, top, right, bottom = face.window
-    ours, truth = (mask[top:bottom, left:right] for mask in (whole(face, name) > 0.5, truth))
-    return float(((ours & truth).sum() + 500) / ((ours | truth).sum() + 500))
-
-
-def test_drawings_get_their_true_masks_and_far_better_eyes_than_mediapipe_gives(networks):
-    eyes, ours, theirs = numbering.EYE["left"] + numbering.EYE["right"], [], []
-    for canvas in (drawing(networks, seed) for seed in range(5)):
-        image, truth = load_image(canvas.image), torch.from_numpy(canvas.points).float() * cv.SIDE
-        found, labels = find_face(image, networks), torch.from_numpy(np.array(canvas.labels))
-        assert overlap(found, "person", labels != cv.BACKGROUND) > 0.95
-        assert overlap(found, "skin", labels == cv.SKIN) > 0.88
-        assert overlap(found, "hair", labels == cv.HAIR) > 0.85
-        assert abs(found.stylized - canvas.stylized) < 0.35
-        ours.append((found.landmarks - truth)[eyes].norm(dim=1).mean())
-        theirs.append((find_landmarks(image, networks, near=truth)[:, :2] - truth)[eyes].norm(dim=1).mean())
-    assert np.mean(ours) < min(3.5, np.mean(theirs) / 2)
+def test_drawings_get_their_true_masks_and_far_better_features_than_mediapipe_gives(networks):
+    scores = mean_scores(networks, 5)
+    assert scores["person"] > 0.97 and scores["skin"] > 0.92 and scores["hair"] > 0.9
+    for part in ("lids", "lips"):
+        assert scores[part] < min(2.5, scores[f"MediaPipe {part}"] / 2)
 
 
 def test_spectacle_frames_and_a_hand_are_not_skin(portrait, face, networks):

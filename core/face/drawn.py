@@ -3,6 +3,7 @@
 MediaPipe is the more exact on human proportions, but forces them on every face.
 """
 
+import torch
 from torch import Tensor
 
 from ..pixels import smoothstep
@@ -26,11 +27,13 @@ def correct(image: Tensor, points: Tensor, reading: Reading, stylized: float, me
     """`points` [478,2] with each part moved to the parser's, as far as the face is stylized."""
     size = face_square(points).side / MARGIN
     parsed, targets = points.clone(), points.clone()
-    parsed[KEY_POINTS] = reading.points
+    scatter = torch.zeros_like(points[:, 0])
+    parsed[KEY_POINTS], scatter[KEY_POINTS] = reading.points, reading.scatter
     for part in _PARTS:
         gap = (parsed[part] - points[part]).norm(dim=1).mean() / size
         # The more stylized the face, the smaller the gap that counts as MediaPipe's mistake.
-        share = smoothstep(0.008, 0.016, gap * stylized * 2)
+        share = smoothstep(0.004, 0.008, gap * stylized) * smoothstep(0.15, 0.3, gap.new_tensor(stylized))
+        share = share * smoothstep(0.06, 0.04, scatter[part].mean() / size)
         targets[part] = points[part].lerp(parsed[part], share)
     for ring in numbering.EYE.values():
         snapped = snap_lids(image, snap_lids(image, targets[ring]))

@@ -20,6 +20,7 @@ from .parser import KEY_POINTS
 from .pinning import Pinned, apply_pins, pinned_landmarks, pins_belong, pins_suffice
 from .reading import read_head
 from .search import search
+from .spectacles import wears_spectacles
 from .warp import place_mean_face
 from .window import Window
 
@@ -77,11 +78,12 @@ def find_face(
     progress(0.3)
     readings = [choice.reading or read_head(image, head_square(points), models)]
     stylized = readings[0].stylized
+    drawn = stylized > _DRAWN and (choice.points is not None or choice.reading is not None)
     progress(0.6)
-    if (choice.points is not None or choice.reading) and stylized > _DRAWN:
-        readings.append(
-            read_head(image, head_square(readings[0].landmarks(models)).scaled(_CLOSE_UP), models)
-        )
+    if drawn or wears_spectacles(readings[0], points):
+        rough = readings[0].landmarks(models) if drawn else points
+        readings.append(read_head(image, head_square(rough).scaled(_CLOSE_UP), models))
+    if drawn:
         stylized = (stylized + readings[1].stylized) / 2
         points = correct(image, points, readings[1], stylized, mean_face)
     progress(0.8)

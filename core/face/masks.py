@@ -15,6 +15,7 @@ from .interpreter import run_graph
 from .models import FaceModels
 from .parser import OUTSIDE
 from .reading import Reading
+from .spectacles import frame_mask, wears_spectacles
 from .window import Window
 
 _LARGEST, _SMALLEST = 640, 384  # pixels of the masks across the head's square
@@ -42,10 +43,13 @@ def head_masks(
     shares = _only_this_head(logits, xy, points).softmax(-1)
     across = min(max(window.side, _SMALLEST), _LARGEST)
     colours = window.take(image, window.size(across)).to(models.device)
-    shares = snap_to_edges(resize(shares, window.size(across)), colours, across / 40)
-    shares = smoothstep(0.03, 0.97, shares)
-    shares = shares / shares.sum(-1, keepdim=True)
-    return {"person": 1 - shares[..., _BACKGROUND], "skin": shares[..., _SKIN], "hair": shares[..., _HAIR]}
+    coarse = resize(shares, window.size(across))
+    shares = smoothstep(0.03, 0.97, snap_to_edges(coarse, colours, across / 40))
+    background, skin, hair, _ = (shares / shares.sum(-1, keepdim=True)).unbind(-1)
+    if wears_spectacles(readings[0], points):
+        xy, margin = window.positions(window.size(across), models.device), max(round(across / window.side), 1)
+        skin = skin * (1 - frame_mask(coarse[..., _REST], colours, xy, points, margin))
+    return {"person": 1 - background, "skin": skin, "hair": hair}
 
 
 def _blend(readings: list[Reading], xy: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ def add_spectacles(canvas: Canvas, points: Array, random: Random) -> None:
     eyes = [points[numbering.EYE[side]] for side in ("right", "left")]
     gap = abs(eyes[1][:, 0].mean() - eyes[0][:, 0].mean())
     radius = gap * random.uniform(0.36, 0.45) / np.mean([np.ptp(eye[:, 0]) for eye in eyes])
-    height = max(unit * random.uniform(0.16, 0.36), np.ptp(eyes[0][:, 1]) * 0.55)
+    height = max(unit * random.uniform(0.16, 0.36), float(np.ptp(eyes[0][:, 1])) * 0.55)
     power, thickness = random.uniform(2, 5), unit * (0.014 + 0.085 * random.random() ** 1.6)
     shift = (points[168] - np.mean(eyes, (0, 1))) * [0.8, 0] + [0, unit * random.uniform(0, 0.12)]
     lenses = [cv.ellipse(eye.mean(0) + shift, (np.ptp(eye[:, 0]) * radius, height), power) for eye in eyes]
