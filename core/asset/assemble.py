@@ -8,6 +8,7 @@ from torch import Tensor
 from ..errors import AvatarTexError
 from ..geometry.expression import expression_offsets, posed, sealed
 from ..geometry.eyeball import eyeballs, turned
+from ..geometry.tuck import tucked
 from ..head import Head
 from ..progress import Progress, silent
 from ..texture.atlas import atlas
@@ -30,8 +31,11 @@ def assemble(head: Head, texture: Tensor, finish: Finish | None = None, progress
     template, layout = head.template, topology(head.template, finish.mesh == "light")
     keep = finish.expression == "keep" and bool(head.views)
 
-    # A kept expression becomes the rest shape, so that a blink from there still just closes the lids.
-    resting = replace(head, vertices=sealed(template, posed(head, head.views[0]) if keep else head.vertices))
+    vertices = tucked(template, head.vertices)
+    if keep:
+        # This becomes the rest shape, so that a blink from there still just closes the lids.
+        vertices = vertices + (posed(head, head.views[0]) - head.vertices)
+    resting = replace(head, vertices=sealed(template, vertices))
     offsets, vertices = expression_offsets(resting), resting.vertices.clone()
     balls = eyeballs(template, head.vertices)
     seen = sights(head, balls, first_view=keep)

@@ -9,13 +9,14 @@ from torch.nn.functional import normalize
 
 from ..curves import piecewise_linear
 from ..face import numbering
+from ..face.face import Face
 from ..geometry.eyeball import EYES, Eyeball, eye_directions, turned
 from ..head import Head, View
 from ..pixels import pixel_centres, resize, sample, smoothstep
 
 _BROWN = (0.30, 0.19, 0.12)  # most people's, for eyes that no picture shows
 _WHITE = (0.86, 0.83, 0.80)
-_FLESH = (0.92, 0.68, 0.66)  # tints the white far from the iris
+_FLESH = (0.85, 0.66, 0.64)  # tints the white far from the iris
 _IRIS = 0.47  # its usual radius, as a share of the ball's
 _SHUT = 0.1  # the opening's height, as a share of its width, below which no iris shows
 _RINGS = 20  # of the iris's colour, from the pupil to the rim
@@ -86,7 +87,7 @@ def _sight(view: View, side: str, ball: Eyeball) -> Sight | None:
     if height < max(_SHUT * float(width), 1.5) or facing < 0.2 or shown < 0.3:
         return None
 
-    iris = face.landmarks[numbering.IRIS[side]]
+    iris = _snapped_iris(face, side)
     middle = camera.project(ball.to_world(back))
     metres_per_pixel = (middle[2] if camera.perspective else 1) / camera.focal
     shift = (iris[0] - middle[:2]) * metres_per_pixel
@@ -100,12 +101,32 @@ def _sight(view: View, side: str, ball: Eyeball) -> Sight | None:
     return Sight(view, side, ball, towards, radii, float(height) * facing * shown)
 
 
+def _snapped_iris(face: Face, side: str) -> Tensor:
+    """The iris's landmarks [5,2], moved and scaled onto its edges against the white, where those are plain."""
+    iris = face.landmarks[numbering.IRIS[side]]
+    across, up = (iris[1] - iris[3]) / 2, (iris[2] - iris[4]) / 2
+    reach = torch.linspace(0.6, 1.6, 21, device=iris.device)
+    rows = iris.new_tensor([-0.25, 0, 0.25])[:, None, None] * up
+    ends = []
+    for direction in (across, -across):
+        xy = iris[0] + reach[:, None] * direction + rows
+        white = sample(face.image, xy / xy.new_tensor(face.image.shape[1::-1])).amin(
+            (0, 2)
+        )  # past catchlights
+        white = white.square() / white.amax().clamp(min=0.1)  # so that the pupil's edge counts for less
+        inside = torch.minimum(*_between_lids(face, side, xy[1, 2:-2])) > 0
+        rise = (white[4:] - white[:-4]) * inside * (-((reach[2:-2] - 1) / 0.6).square()).exp()
+        edge = (rise * 60).softmax(0) @ reach[2:-2]
+        ends.append(1 + (edge - 1) * smoothstep(0.06, 0.12, rise.amax()))
+    return iris[0] + across * (ends[0] - ends[1]) / 2 + (iris - iris[0]) * (ends[0] + ends[1]) / 2
+
+
 def _painted(sight: Sight, directions: Tensor, keep: bool) -> Tensor:
     face = sight.view.face
     drawn = face.stylized
     xy = sight.view.camera.project(sight.ball.to_world(turned(directions, sight.towards)))[..., :2]
     colour = _read(face.image, xy, face.landmarks[numbering.EYE[sight.side]], len(directions))
-    below_upper, above_lower = _between_lids(sight, xy)
+    below_upper, above_lower = _between_lids(face, sight.side, xy)
     front = turned(directions, sight.towards) @ normalize(
         sight.view.camera.towards(sight.ball.centre) @ sight.ball.inverse, dim=0
     )
@@ -117,15 +138,20 @@ def _painted(sight: Sight, directions: Tensor, keep: bool) -> Tensor:
     sampled = clear + 1e-3 * usable * (torch.minimum(below_upper, above_lower) > 0)  # for narrow eyes
     rings = _rings(colour, radius, sampled)
     white = _white(colour, sampled * smoothstep(1.05, 1.25, radius))
+    # A statue's eye is all one colour, and must not get a white or a pupil.
+    darkest = _between_quantiles(colour[radius < 0.9], sampled[radius < 0.9] + 1e-9, 0.1, 0.3)
+    natural = (1 - drawn) * float(smoothstep(0.25, 0.4, 1 - darkest.mean() / (white.mean() + 1e-3)))
     if not keep:
-        white = white.lerp(_cleaned(white), 1 - drawn)
-    whole = _whole_eye(directions, radius, rings, white, 1 - drawn)
+        white = white.lerp(_cleaned(white), natural)
+    whole = _whole_eye(directions, radius, rings, white, natural)
 
     if keep:
         trust = usable * smoothstep(-0.05, -0.02, torch.minimum(below_upper, above_lower))
     else:
-        glint = smoothstep(0.06, 0.16, (colour - whole).mean(-1))
-        trust = clear * (smoothstep(0.95, 0.8, radius) * (1 - glint)).lerp(torch.ones_like(glint), drawn)
+        brighter = (colour - whole).mean(-1)
+        of_photo = smoothstep(0.95, 0.8, radius) * smoothstep(0.16, 0.06, brighter)
+        of_drawing = smoothstep(1.3, 1.15, radius).maximum(smoothstep(-0.2, -0.1, brighter))  # but no lashes
+        trust = clear * of_drawing.lerp(of_photo, natural)
     return whole.lerp(colour, trust[..., None])
 
 
@@ -145,11 +171,11 @@ def _read(image: Tensor, xy: Tensor, outline: Tensor, size: int) -> Tensor:
     return sample(crop, (xy - low) / (high - low))
 
 
-def _between_lids(sight: Sight, xy: Tensor) -> tuple[Tensor, Tensor]:
+def _between_lids(face: Face, side: str, xy: Tensor) -> tuple[Tensor, Tensor]:
     """How far pixels `xy` [...,2] lie inside the upper and the lower lid, as shares of the eye's width."""
-    lids = sight.view.face.landmarks[[numbering.UPPER_LID[sight.side], numbering.LOWER_LID[sight.side]], :]
+    lids = face.landmarks[[numbering.UPPER_LID[side], numbering.LOWER_LID[side]], :]
     corner, along = lids[0, 0], lids[0, -1] - lids[0, 0]
-    down = torch.stack([-along[1], along[0]]) * (1 if sight.side == "right" else -1)
+    down = torch.stack([-along[1], along[0]]) * (1 if side == "right" else -1)
     frame = torch.stack([along, down], 1) / along.dot(along)
     lids, (x, y) = (lids - corner) @ frame, ((xy - corner) @ frame).unbind(-1)
     upper, lower = (piecewise_linear(lid[:, 0].cummax(0).values, lid[:, 1], x) for lid in lids)
@@ -217,7 +243,9 @@ def _whole_eye(directions: Tensor, radius: Tensor, rings: Tensor, white: Tensor,
     angle = torch.atan2(directions[..., 1], directions[..., 0])
     fibres = (angle * 23).sin() * (angle * 37 + 3 * radius).sin() + 0.6 * (angle * 53 + 1).sin()
     iris = iris * (1 + 0.07 * natural * fibres * smoothstep(0.3, 0.5, radius))[..., None]
-    corners = natural * smoothstep(0.75, 0.0, directions[..., 2:])
+    corners = natural * smoothstep(0.9, 0.2, directions[..., 2:])
     white = white.lerp(white * white.new_tensor(_FLESH), corners)
+    # Viewers draw no shadow of the upper lid, without which a white seems to glow.
+    white = white * (1 - 0.3 * natural * smoothstep(-0.15, 0.45, directions[..., 1:2]))
     softness = 0.025 + 0.045 * natural
     return iris.lerp(white, smoothstep(1 - softness, 1 + softness, radius)[..., None])

@@ -14,13 +14,13 @@ from ..face import numbering
 from ..head import Head, View
 from ..pixels import smoothstep
 from .eyeball import EYES, Eyeball, eyeballs, rest_eyeballs
-from .opening import Opening, opening
+from .opening import opening
 from .template import Template
 
-_LID_OVERLAP = (0.0015, 0.0035)  # metres, at the least and the most
-_LIP_OVERLAP = 0.0004
+_LID_OVERLAP = 0.0014  # metres that the upper lid passes below the lower one, and in front of it
+_LIP_OVERLAP = 0.0001
+_LIP_LINING = 0.0015  # how much farther each lip reaches where it is hidden, so that no slanted view gets in
 _AJAR = (0.002, 0.004)  # lips less far apart than this are meant to be shut
-_CLEARANCE = 1.05  # how near to its eyeball the outside of a lid may come, in radii
 
 _adapted: WeakKeyDictionary[Head, Tensor] = WeakKeyDictionary()
 
@@ -46,6 +46,7 @@ def sealed(template: Template, vertices: Tensor) -> Tensor:
     for _ in range(2):
         excess = _widest((mouth.gaps(vertices) + _LIP_OVERLAP).clamp(min=0)) * shut
         vertices[mouth.vertex, 1] -= mouth.side * mouth.spread(excess, vertices) / 2
+    vertices[mouth.vertex, 1] -= mouth.side * mouth.hidden * (_LIP_LINING * shut)
     return vertices
 
 
@@ -60,17 +61,16 @@ def _adapt(template: Template, vertices: Tensor) -> Tensor:
     for index, name in enumerate(template.expression_names):
         original, offsets, feature = template.expressions[index], adapted[index], _features(template)[index]
         scale = scales[feature]
-        # Only a blink has to cross the whole of a huge eye; other moves of that size would fold the skin.
-        gentle = feature in EYES and not name.startswith("eyeBlink")
-        torch.mul(original, scale.sqrt() if gentle else scale, out=offsets)
+        # Moves in step with a huge eye would fold its lids. A blink gets the rest of its way below.
+        torch.mul(original, scale.minimum(scale**0.4) if feature in EYES else scale, out=offsets)
         if feature == "brows" or feature in EYES:
             offsets.index_fill_(0, _behind_lips(template), 0)
         if feature in EYES and name.startswith("eyeBlink"):
-            _shut_lids(template, feature, vertices, original, offsets)
+            _shut_lids(template, feature, vertices, offsets)
         if feature in balls:
             _follow_ball(template, feature, balls[feature], vertices, original, offsets)
         if _keeps_lips_shut(template)[index]:
-            excess = mouth.gaps(vertices + offsets) - rest_gaps.clamp(min=-_LIP_OVERLAP)
+            excess = mouth.gaps(vertices + offsets) - rest_gaps.clamp(min=-2 * _LIP_LINING)
             offsets[mouth.vertex, 1] -= (
                 mouth.side * mouth.spread(_widest(excess.clamp(min=0)), vertices + offsets) / 2
             )
@@ -130,50 +130,50 @@ def _keeps_lips_shut(template: Template) -> list[bool]:
     ]
 
 
-def _shut_lids(template: Template, part: str, vertices: Tensor, original: Tensor, offsets: Tensor) -> None:
-    """Changes a blink's `offsets` [V,3] until the lids overlap as they do on the template."""
+def _shut_lids(template: Template, part: str, vertices: Tensor, offsets: Tensor) -> None:
+    """Makes `offsets` [V,3] a blink in which this head's lids overlap from corner to corner."""
     eye = opening(template, part)
-    wanted = eye.gaps(template.vertices + original).clamp(-_LID_OVERLAP[1], -_LID_OVERLAP[0])
-    # The upper lid makes up the difference, each vertex by its share of the edge's own travel.
-    fall = -original[eye.vertex, 1]
-    edge = eye.spread(_travel(eye, template.vertices, original), template.vertices)
-    share = (fall / edge).clamp(0, 1).lerp(eye.side, smoothstep(0.005, 0.002, edge))
-    share = share * smoothstep(0, 0.3, eye.side)
-    for _ in range(3):
+    upper, lower = eye.side.clamp(min=0), (-eye.side).clamp(min=0)
+    across = eye.across(vertices, template.vertices)
+    # The lower lid of a huge eye comes part of the way, or the shut eye would be a deep bowl.
+    rise = 0.1 + 0.25 * smoothstep(0.01, 0.025, across[:, 1].abs().amax())
+    offsets.zero_()
+    offsets[eye.vertex] = eye.smoothed(across * (upper * (1 - rise) - lower * rise)[:, None], 8)
+    offsets[eye.vertex, 2] += upper * _LID_OVERLAP * 0.7
+    closing = smoothstep(0, 0.6, upper) - 0.3 * smoothstep(0, 0.6, lower)
+    gaps = eye.gaps(vertices)
+    overlap = _LID_OVERLAP * (
+        0.35 + 0.65 * smoothstep(0, 0.004, gaps)
+    )  # less where the corners already touch
+    for steps in (12, 6, 2, 1):
         shut = vertices + offsets
-        offsets[eye.vertex, 1] -= share * eye.spread(_widest(eye.gaps(shut) - wanted), shut)
-
-
-def _travel(eye: Opening, vertices: Tensor, blink: Tensor) -> Tensor:
-    return (eye.gaps(vertices) - eye.gaps(vertices + blink)).clamp(min=1e-3)
+        excess = eye.spread(_widest((eye.gaps(shut) + overlap).clamp(min=0)), shut)
+        offsets[eye.vertex, 1] -= closing * eye.smoothed(excess, steps) * 0.75
 
 
 def _follow_ball(
     template: Template, part: str, ball: Eyeball, vertices: Tensor, original: Tensor, offsets: Tensor
 ) -> None:
     """Changes `offsets` [V,3] so that the eyeball turns within its own shape and the lids clear it."""
-    rest, lid = rest_eyeballs(template)[part], _lid_skin(template, part)
-    offsets[ball.vertex] = original[ball.vertex] @ rest.inverse @ ball.axes
-    start, move = ball.to_local(vertices[lid]), offsets[lid] @ ball.inverse
-    for weight in (0.35, 0.7, 1.0):  # a morph target moves in a straight line, which could cut the ball
-        allowed = (
-            rest.to_local(template.vertices[lid] + weight * original[lid]).norm(dim=1).clamp(max=_CLEARANCE)
-        )
+    eye = opening(template, part)
+    offsets[ball.vertex] = original[ball.vertex] @ rest_eyeballs(template)[part].inverse @ ball.axes
+    start, move = ball.to_local(vertices[eye.vertex]), offsets[eye.vertex] @ ball.inverse
+    # A morph target moves in a straight line, which could cut the ball on its way.
+    push, radius = torch.zeros_like(start[:, 0]), start.norm(dim=1)
+    for weight, clearance in ((0.5, 1.05), (1.0, 1.15)):
         at = start + weight * move
-        # A vertex that starts nearer than allowed may stay so, but only while it stays where it is.
-        allowed = allowed.lerp(
-            start.norm(dim=1).minimum(allowed), smoothstep(0.3, 0.05, move[:, :2].norm(dim=1))
-        )
-        height = (allowed.square() - at[:, :2].square().sum(1)).clamp(min=0).sqrt()
-        move[:, 2] += (height - at[:, 2]).clamp(min=0) * (height > 0) / weight
-    offsets[lid] = move @ ball.axes
+        height = (radius.clamp(max=clearance).square() - at[:, :2].square().sum(1)).clamp(min=0).sqrt()
+        slide = (height - at[:, 2]) * smoothstep(0, 0.2, height) * (start[:, 2] > 0) / weight
+        push = push.maximum(slide)
+    # The lid's lining slides at its own depth, or it would come through the outside.
+    push = eye.smoothed(eye.smoothed(push, 4).maximum(push), 2)
+    move[:, 2] += push.lerp(slide, smoothstep(1.05, 1.0, radius).maximum(~_on_skin(template)[eye.vertex]))
+    offsets[eye.vertex] = move @ ball.axes
 
 
-@lru_cache(maxsize=4)
-def _lid_skin(template: Template, part: str) -> Tensor:
-    """The skin's vertices [N] in front of an eyeball."""
-    local = rest_eyeballs(template)[part].to_local(template.vertices)
-    return (template.vertices_of("skin") & (local.norm(dim=1) < 1.7) & (local[:, 2] > 0)).nonzero()[:, 0]
+@lru_cache(maxsize=2)
+def _on_skin(template: Template) -> Tensor:
+    return template.vertices_of("skin")
 
 
 def _widest(per_column: Tensor) -> Tensor:
