@@ -11,7 +11,6 @@ from torch import Tensor
 from ..core.colour import to_linear, to_srgb
 from ..core.errors import AvatarTexError
 from ..core.face.face import Face
-from ..core.face.find import load_face_models
 from ..core.formats.meshes import MESH_SUFFIXES, load_mesh, read_mesh
 from ..core.formats.template import builtin_template
 from ..core.geometry.mesh_fit import LANDMARK_SOURCES, fit_mesh
@@ -24,9 +23,8 @@ from .sockets import (
     FacesType,
     HeadType,
     TemplateType,
-    device,
+    face_models,
     inside,
-    models_folder,
     output,
     progress_bar,
     schema,
@@ -184,7 +182,7 @@ class NicpFit(io.ComfyNode):
         face: tuple[Face, ...] = (),
         template: Template | None = None,
     ) -> io.NodeOutput:
-        models = load_face_models(models_folder("face_landmarks"), device())
+        models = face_models()
         count, progress = len(mesh.vertices), progress_bar()
         heads, pictures = [], []
         for number in range(count):

@@ -16,15 +16,18 @@ from ..limits import MAX_VIEWS
 from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from .expression import expression_offsets, sealed
+from .folds import folded, unfold
 from .locate import Located, NoHeadError, head_centre, locate_in_renders, locate_through
+from .marks import marks_on, with_lips_shut
 from .mesh_views import OWN_VIEWS, own_views
-from .nicp import Cloud, folded, unfold
+from .nicp import Cloud
 from .parts import seat_parts
 from .portrait_fit import fit_portrait, fit_views
+from .similarity import similarity
 from .surface import Surface, checked
 from .target import bare_head
 from .template import Template
-from .wrap import marks_on, wrap, wrapper
+from .wrap import wrap, wrapper
 
 LANDMARK_SOURCES = ("auto", "renders", "portrait")
 _LEAST_MATCHED = 0.5  # of the face
@@ -75,12 +78,15 @@ def fit_located(
     offsets = torch.tensordot(weights, expression_offsets(guess), 1)
     start = guess.vertices + offsets
 
-    marks = template.landmarks[: numbering.ON_SKIN].on(start)
-    below_eyes = marks[marks[:, 1] < marks[numbering.NOSE_BRIDGE[3], 1]]
+    usual = template.landmarks[: numbering.ON_SKIN].on(template.vertices)
+    below_eyes = usual[usual[:, 1] < usual[numbering.NOSE_BRIDGE[3], 1]]
     bare = bare_head(located.surface, head_centre(template), below_eyes)
+    marks = marks_on(bare, located, template, start)
+    onto = similarity(marks.anchors.on(start), marks.places, marks.errors[:, 2].isfinite().float() + 0.1)
     wrapped, cloud = wrap(
-        template, start, bare, marks_on(bare, located, template, start), share(progress, 0.3, 1)
+        template, onto(start), bare, with_lips_shut(marks, onto(start)), share(progress, 0.3, 1)
     )
+    offsets = onto(offsets) - onto.translation
     report = _report(template, wrapped, cloud)
 
     stiffness = wrapper(template).stiffness

@@ -8,14 +8,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.spatial import KDTree
 from torch import Tensor
-from torch.nn import functional
 
 from ..progress import Progress, share, silent
-from .mesh import edges, face_normals, vertex_normals
-from .remesh import adjacency
+from .folds import unfold
+from .mesh import vertex_normals
 from .stiffness import Stiffness
 from .template import Anchors
 
@@ -73,12 +72,17 @@ class Marks:
     places: Tensor  # [L,3]
     errors: Tensor  # [L,3] how far off each may be, along each axis; inf for unknown
 
-    def and_vertices(self, vertices: Tensor, places: Tensor, error: float) -> "Marks":
-        """These marks, and `vertices` [N] at `places` [N,3]."""
-        corners = torch.cat([self.anchors.corners, vertices[:, None].expand(-1, 3)])
-        weights = torch.cat([self.anchors.weights, torch.full_like(places, 1 / 3)])
-        errors = torch.cat([self.errors, torch.full_like(places, error)])
-        return Marks(Anchors(corners, weights), torch.cat([self.places, places]), errors)
+    @classmethod
+    def at_vertices(cls, vertices: Tensor, places: Tensor, error: float) -> "Marks":
+        anchors = Anchors(vertices[:, None].expand(-1, 3), torch.full_like(places, 1 / 3))
+        return cls(anchors, places, torch.full_like(places, error))
+
+    def __add__(self, other: "Marks") -> "Marks":
+        columns = (
+            (each.anchors.corners, each.anchors.weights, each.places, each.errors) for each in (self, other)
+        )
+        corners, weights, places, errors = map(torch.cat, zip(*columns, strict=True))
+        return Marks(Anchors(corners, weights), places, errors)
 
 
 def nicp(
@@ -88,50 +92,21 @@ def nicp(
     marks: Marks,
     trust: Tensor,
     stiff: Tensor,
+    passes: int = 1,
     progress: Progress = silent,
 ) -> Tensor:
     """The vertices `start` [V,3], wrapped onto `cloud`.
 
     Vertices with no `trust` [V] seek no match and go along with the rest. Where `stiff` [V] is 1, they
-    keep their own fine shape.
+    keep their own fine shape. More `passes` reach features that the template hardly has.
     """
     vertices = fit_modes(stiffness, start, cloud, marks, trust, share(progress, 0, 0.5)).numpy()
-    for number, (reach, blur, steps) in enumerate(_FINE):
+    for number, (reach, blur, steps) in enumerate(sorted(_FINE * passes, reverse=True)):
         vertices = _fit_vertices(
-            stiffness, vertices, cloud, trust.numpy(), stiff.numpy() * blur, reach, blur, steps
+            stiffness, vertices, cloud, (trust * (1 - stiff)).numpy(), reach, blur, steps
         )
-        progress(0.5 + 0.5 * (number + 1) / len(_FINE))
+        progress(0.5 + 0.5 * (number + 1) / len(_FINE) / passes)
     return unfold(torch.from_numpy(vertices), start, stiffness.triangles, stiffness.hinges)
-
-
-def folded(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) -> Tensor:
-    """Which triangles [F] have turned over since `rest`, or doubled back on a neighbour."""
-    now, before = (functional.normalize(face_normals(v, triangles), eps=1e-20) for v in (vertices, rest))
-    turned = (now * before).sum(1) < 0
-    bent, was = ((normals[hinges[:, 0]] * normals[hinges[:, 1]]).sum(1) for normals in (now, before))
-    turned[hinges[(bent < -0.3) & (was > bent + 0.7)]] = True
-    return turned
-
-
-def unfold(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) -> Tensor:
-    """Evens out the motion since `rest` round each fold, ever more widely, until none is left."""
-    bad = folded(vertices, rest, triangles, hinges)
-    if not bad.any():
-        return vertices
-    links = adjacency(edges(triangles)[0], len(vertices)) + sparse.identity(len(vertices), np.float32, "csr")
-    mean = sparse.csr_matrix(links.multiply(1 / links.sum(1)))
-    motion = (vertices - rest).numpy()
-    for attempt in range(60):
-        region = np.bincount(triangles[bad].flatten().numpy(), minlength=len(vertices)) > 0
-        for _ in range(attempt // 4):
-            region = links @ region > 0
-        rows = mean[region]
-        for _ in range(2 + attempt):
-            motion[region] = rows @ motion
-        vertices = rest + torch.from_numpy(motion)
-        if not (bad := folded(vertices, rest, triangles, hinges)).any():
-            break
-    return vertices
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -172,7 +147,7 @@ def fit_modes(
         root = (np.sqrt(weight * trust.numpy()[samples]) / error).astype(np.float32)
         slopes = ((normal * root[:, None])[:, :, None] * modes[:, None]).reshape(len(samples), -1)
         misses = (((at_marks @ amounts - wanted) / errors) ** 2).sum(1, keepdims=True)
-        system, pull = landmark_terms(errors**-2.0 / (1 + misses / 16))
+        system, pull = landmark_terms(errors**-2.0 / (1 + misses / 25))
         amounts = solved(
             system + slopes.T @ slopes, pull + (root * _dot(place - rest[samples], normal)) @ slopes
         )
@@ -185,17 +160,16 @@ def _fit_vertices(
     vertices: np.ndarray,
     cloud: Cloud,
     trust: np.ndarray,
-    stiff: np.ndarray,
     reach: float,
     blur: int,
     steps: int,
 ) -> np.ndarray:
     """Moves each vertex by the blurred mean of the steps that would take its neighbours to the target."""
-    seeking = np.flatnonzero(trust * (1 - stiff) > 0)
+    seeking = np.flatnonzero(trust > 0)
     place, normal, weight = cloud.match(
         vertices[seeking], _normals(vertices, stiffness.triangles)[seeking], reach
     )
-    weight = weight * (trust * (1 - stiff) * stiffness.areas)[seeking]
+    weight = weight * (trust * stiffness.areas)[seeking]
     sums = np.zeros((len(vertices), 4), order="F")
     for _ in range(steps):
         sums[seeking] = np.c_[normal * (weight * _dot(place - vertices[seeking], normal))[:, None], weight]

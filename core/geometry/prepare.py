@@ -32,7 +32,7 @@ from .template import PARTS, Anchors, Template
 
 _WELDED = ("skin", "sockets", "mouth")
 _EYES, _TEETH = ("eye_left", "eye_right"), ("teeth_upper", "teeth_lower", "tongue")
-_SAME_LAYOUT = 0.008  # mean distance between the landmarks' UVs
+_SAME_LAYOUT = 0.015  # median distance between the landmarks' UVs
 _FLIP = torch.tensor([-1, 1, 1])
 
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from .mesh import edges, face_normals
+from .folds import hinges
+from .mesh import face_normals
 from .solve import factor
 
 _MODES, _SAMPLES = 160, 1600
 _RANGE = 0.08  # metres over which the surface moves together
-_SPREAD = 0.02  # how far a point may be expected to move, beyond what an affine map does
+_SPREAD = 0.006  # how far a point may be expected to move, beyond what an affine map does
 _BLURS = (0.005, 0.0015)  # metres
 
 
@@ -46,19 +46,13 @@ def stiffness_of(vertices: Tensor, triangles: Tensor, features: Tensor) -> Stiff
     pulses[nodes, np.arange(len(nodes))] = 1
     covariance = wide.solve(areas[:, None] * wide.solve(pulses))
     covariance *= _SPREAD**2 / np.median(covariance[nodes].diagonal())
-    affine = np.c_[0.3 * (points - points[used].mean(0)), np.full(len(points), 0.1)]
+    affine = np.c_[0.1 * (points - points[used].mean(0)), np.full(len(points), 0.03)]
     fields = np.c_[covariance, affine]
     prior = linalg.block_diag(covariance[nodes] + 1e-12 * np.eye(len(nodes)), np.eye(4))
     variances, mixes = linalg.eigh(fields[spread].T @ fields[spread], prior)
     variances = variances.clip(min=1e-10)
     modes = (fields @ (mixes / np.sqrt(variances))).astype(np.float32)
     return Stiffness(triangles, hinges(triangles), areas, tuple(blurs), modes, 1 / variances, spread)
-
-
-def hinges(triangles: Tensor) -> Tensor:
-    """The pairs [H,2] of triangles that share an edge."""
-    edge, corner = edges(triangles)[1].flatten().sort(stable=True)
-    return torch.stack([corner[:-1], corner[1:]], 1)[edge[:-1] == edge[1:]] // 3
 
 
 def _cotangent_laplacian(vertices: Tensor, triangles: Tensor) -> tuple[sparse.csr_matrix, np.ndarray]:

@@ -47,15 +47,14 @@ def bare_head(surface: Surface, centre: Tensor, on_face: Tensor) -> Surface:
     others = (~skin & (areas > _SMALLEST_PIECE)[piece]).nonzero()[:, 0]
     if len(others):
         shown = _shown(simplified(welded.keeping(skin), 0.003), all_round(centre, 0.2, 96), centre)[0]
-        rays = (
-            functional.normalize(points - centre).numpy()
-            for points in (shown, welded.vertices[welded.triangles[others]].mean(1))
-        )
-        uncovered = torch.from_numpy(
-            KDTree(next(rays)).query(next(rays), distance_upper_bound=0.06)[0]
-        ).isinf()
-        skin[others[uncovered]] = True
+        skin[others] = ~covered(shown, welded.vertices[welded.triangles[others]].mean(1), centre)
     return welded.keeping(skin)
+
+
+def covered(by: Tensor, points: Tensor, centre: Tensor) -> Tensor:
+    """Which of `points` [N,3] lie in about the same direction from `centre` as one of `by` [M,3]."""
+    known, asked = (functional.normalize(each - centre).numpy() for each in (by, points))
+    return torch.from_numpy(KDTree(known).query(asked, distance_upper_bound=0.06)[0]).isfinite()
 
 
 def outside(surface: Surface, centre: Tensor) -> Cloud:
@@ -68,16 +67,21 @@ def outside(surface: Surface, centre: Tensor) -> Cloud:
 
 
 def _shown(surface: Surface, cameras: list[Camera], centre: Tensor) -> tuple[Tensor, Tensor]:
-    """Points [N,3] and normals [N,3]. Of a sheet that shows both sides, the one away from `centre`."""
+    """Points [N,3] and normals [N,3], less those on the inside of a hollow head that is open somewhere."""
     found = []
     for camera in cameras:
         drawing = Drawing(surface, camera)
         clear = drawing.fragments.covered & (drawing.normals @ camera.rotation[2] > 0.25)
         found.append((drawing.positions[clear], drawing.normals[clear], drawing.fragments.face[clear]))
     points, normals, faces = (torch.cat(column) for column in zip(*found, strict=True))
-    outwards = ((points - centre) * normals).sum(1) > 0
-    has_outer_side = torch.zeros(len(surface.triangles), dtype=torch.bool).index_fill(
-        0, faces[outwards], True
-    )
-    kept = outwards | ~has_outer_side[faces]
+    radial = (functional.normalize(points - centre) * normals).sum(1)
+    winding = (face_normals(surface.vertices, surface.triangles)[faces] * normals).sum(1).sign()
+    usual = winding[: len(found[0][0])].mean()  # from the front
+    if usual.abs() > 0.9:
+        kept = winding == usual.sign()
+    else:  # of a sheet that shows both sides, the one away from the centre
+        has_outer_side = torch.zeros(len(surface.triangles), dtype=torch.bool)
+        kept = (radial > 0) | ~has_outer_side.index_fill(0, faces[radial > 0], True)[faces]
+    between_ears = (points - centre)[:, 0].abs() < 0.06
+    kept &= ~((radial < -0.2) & (normals[:, 2] < 0) & between_ears)  # an inner wall
     return points[kept], normals[kept]

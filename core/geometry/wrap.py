@@ -1,31 +1,29 @@
 """Wraps a template round a located head."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..face import numbering
 from ..pixels import smoothstep
 from ..progress import Progress, silent
 from ..render.raster import rasterize
-from ..render.surface import Drawing
 from ..render.visibility import unoccluded
 from .ears import place_ear
-from .lids import lid_edges
-from .locate import Located, head_centre, lift
+from .locate import head_centre
+from .marks import FEATURES, OPENINGS
 from .mesh import vertex_normals
 from .nicp import Cloud, Marks, fit_modes, nicp
 from .stiffness import Stiffness, farthest_points, stiffness_of
-from .surface import Surface, simplified
-from .target import all_round, outside
+from .surface import Surface
+from .target import all_round, covered, outside
 from .template import Template
 
-_OPENINGS = [*numbering.EYE["left"], *numbering.EYE["right"], *numbering.MOUTH]
-_FEATURES = [*_OPENINGS, *numbering.LIPS, *numbering.NOSE_BASE]
+_NECK_FOUND = 0.15
 _EAR_POINTS = 120
+_EAR_FOUND, _EAR_ALIKE = 0.22, 0.45  # fits at which an ear is put there, and at which it is also reshaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +40,14 @@ def wrapper(template: Template) -> Wrapper:
     """For a template on the CPU."""
     vertices, triangles = template.vertices, template.triangles
     ears = vertices[template.regions["ears"] > 0.9]
-    features = torch.cat([template.landmarks[_FEATURES].on(vertices), ears[::20]])
+    features = torch.cat([template.landmarks[FEATURES].on(vertices), ears[::20]])
     normals, views = vertex_normals(vertices, triangles), torch.zeros(len(vertices))
     for camera in all_round(head_centre(template), 0.19, 384):
         points = camera.project(vertices)
         seen = unoccluded(points, rasterize(points[triangles], camera.size).depth, 0.0012)
         views += seen * (normals @ camera.rotation[2]).clamp(min=0)
     stiffness = stiffness_of(vertices, triangles[template.faces_of("skin")], features)
-    to_opening = torch.cdist(vertices, template.landmarks[_OPENINGS].on(vertices)).amin(1)
+    to_opening = torch.cdist(vertices, template.landmarks[OPENINGS].on(vertices)).amin(1)
     exposed = smoothstep(0.1, 0.9, views) * template.vertices_of("skin")
     return Wrapper(stiffness, exposed, smoothstep(0.005, 0.0025, to_opening))
 
@@ -62,7 +60,11 @@ def wrap(
     progress(0.5)
     ready = wrapper(template)
     ears = template.regions["ears"]
-    trust = ready.exposed * smoothstep(0.3, 0, ears)
+    lacking = _lacking(template, start, cloud)
+    trust = ready.exposed * smoothstep(0.3, 0, ears) * (1 - lacking)
+    held = torch.from_numpy(ready.stiffness.samples)
+    held = held[(lacking[held] > 0) & (torch.from_numpy(cloud.distances(start[held].numpy())) > 0.025)]
+    marks += Marks.at_vertices(held, start[held], 0.015)
     rough = fit_modes(ready.stiffness, start, cloud, marks, trust)
     normals = vertex_normals(rough, template.triangles)
     for side in (template.vertices[:, 0] > 0, template.vertices[:, 0] < 0):
@@ -70,35 +72,24 @@ def wrap(
         if len(ear) < _EAR_POINTS / 8:
             continue
         ear = ear[farthest_points(template.vertices[ear].numpy(), np.ones(len(ear)), _EAR_POINTS)]
-        if (places := place_ear(rough[ear], normals[ear], cloud)) is not None:
-            marks, trust = marks.and_vertices(ear, places, 0.003), trust.maximum(ready.exposed * side)
+        places, fit = place_ear(rough[ear], normals[ear], cloud)
+        if fit > _EAR_FOUND:
+            marks += Marks.at_vertices(ear, places, 0.002)
+        if fit > _EAR_ALIKE:
+            trust = trust.maximum(ready.exposed * side)
     progress(0.7)
-    return nicp(ready.stiffness, start, cloud, marks, trust, ears.maximum(ready.rims)), cloud
+    stiff = ears.maximum(ready.rims)
+    return nicp(ready.stiffness, start, cloud, marks, trust, stiff, passes=2), cloud
 
 
-def marks_on(bare: Surface, located: Located, template: Template, start: Tensor) -> Marks:
-    """Each landmark goes onto its line of sight, and to the surface if that is near its place on `start`."""
-    camera, count = located.camera, numbering.ON_SKIN
-    expected, back = template.landmarks[:count].on(start), camera.rotation[2]
-    off = (located.face.landmarks[:count] - camera.project(expected)[:, :2]) / camera.focal
-    places = expected + off[:, :1] * camera.rotation[0] - off[:, 1:] * camera.rotation[1]
-    middle = places.mean(0)
-    tight = replace(camera, translation=-camera.rotation @ (middle + back), half_height=0.12, size=(384, 384))
-    bare = simplified(bare, 0.0003)
-    points, hit = lift(Drawing(bare, tight), tight.project(places)[:, :2])
-    depth = (points - places) @ back
-    usual = depth[hit].nanmedian().nan_to_num()
-    hit &= (depth - usual).abs() < 0.02
-    hit[_OPENINGS + numbering.OVAL] = False  # there a pixel's error is a long way in depth
-    places += back * depth.where(hit, usual)[:, None]
-
-    errors = torch.full((count, 3), 0.003)
-    errors[_FEATURES] = 0.0007
-    errors[numbering.OVAL] = 0.012
-    errors[:, 2] = torch.where(hit, 0.004, torch.inf)
-    errors /= located.face.weights[:count, None].clamp(min=0.01).sqrt()
-    for side, ring in numbering.EYE.items():
-        if located.face.pins.keys().isdisjoint(ring) and (edge := lid_edges(bare, places, side)) is not None:
-            places[ring], errors[ring] = edge, torch.tensor([0.0005, 0.0003, 0.0015])
-    errors[[number for number in located.face.pins if number < count], :2] = 0.0003
-    return Marks(template.landmarks[:count], places, errors)
+def _lacking(template: Template, start: Tensor, cloud: Cloud) -> Tensor:
+    """1 at the vertices [V] for which the target has nothing: the back of a mask, or a missing neck."""
+    nothing = ~covered(torch.from_numpy(cloud.points[::8]), start, head_centre(template))
+    neck = template.regions["neck"] > 0.5
+    normals = vertex_normals(start, template.triangles)
+    if (
+        neck.any()
+        and cloud.match(start[neck].numpy(), normals[neck].numpy(), 0.02, 4)[2].mean() < _NECK_FOUND
+    ):
+        nothing |= template.regions["neck"] > 0.05
+    return nothing.float() * (template.regions["face"] < 0.5) * (template.regions["ears"] < 0.1)
