@@ -1,4 +1,4 @@
-"""Delight, on known skin under known light. The light falls on a head of another shape than the fitted one."""
+"""Delight, on known skin under known light. The true head differs in shape from the fitted one."""
 
 from dataclasses import replace
 from functools import cache

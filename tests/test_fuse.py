@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from avatartex.benchmarks.poisson_reference import exact_fuse, random_problem
 from avatartex.core.errors import AvatarTexError
 from avatartex.core.pixels import erode, sample
 from avatartex.core.texture import fuse
@@ -8,7 +9,6 @@ from avatartex.core.texture.atlas import atlas
 from avatartex.core.texture.fuse import poisson_fuse
 from avatartex.core.texture.seams import seam_texels
 from avatartex.tests.made_heads import person
-from avatartex.tests.poisson_reference import exact_fuse, random_problem
 
 LEVEL = 1 / 255
 

@@ -46,7 +46,7 @@ def assemble(head: Head, texture: Tensor, finish: Finish | None = None, progress
 
     if len(layout.kept) < len(vertices):
         vertices, offsets = vertices[layout.kept], offsets[:, layout.kept]
-    normals, morphs = normals_and_morphs(vertices, layout.triangles, offsets)
+    normals, morphs = normals_and_morphs(vertices, layout.triangles, offsets, layout.lining)
     progress(0.5)
 
     drawn = bool(head.views) and head.views[0].face.stylized > 0.5

@@ -37,7 +37,8 @@ def single_mesh(asset: Asset) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         left += picture.shape[1]
     height = max(top + len(picture) for (_, top), picture in zip(places, pictures, strict=True))
     atlas = asset.vertices.new_zeros(height, max(left, pictures[0].shape[1]), 3)
-    points, triangles, uvs = [], [], []
+    points: list[Tensor] = []
+    triangles, uvs = [], []
     for surface, picture, (left, top) in zip(asset.surfaces.values(), pictures, places, strict=True):
         rows, columns = picture.shape[:2]
         atlas[top : top + rows, left : left + columns] = picture

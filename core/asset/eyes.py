@@ -102,7 +102,7 @@ def _sight(view: View, side: str, ball: Eyeball) -> Sight | None:
 
 
 def _snapped_iris(face: Face, side: str) -> Tensor:
-    """The iris's landmarks [5,2], moved and scaled onto its edges against the white, where those are plain."""
+    """The iris's landmarks [5,2], moved and scaled onto its edges against the white, if those show."""
     iris = face.landmarks[numbering.IRIS[side]]
     across, up = (iris[1] - iris[3]) / 2, (iris[2] - iris[4]) / 2
     reach = torch.linspace(0.6, 1.6, 21, device=iris.device)

@@ -51,7 +51,7 @@ def _pose(text: str, names: Collection[str]) -> Pose:
         raise AvatarTexError(
             f"Cannot read {rest[:60]!r} in the weights. Write them like jawOpen=0.5, eyeBlink=1."
         )
-    pose = {}
+    pose: Pose = {}
     for name, number in _ENTRY.findall(text):
         weight = float(number.replace(",", ".") or 1)
         if not _WEIGHTS[0] <= weight <= _WEIGHTS[1]:

@@ -16,8 +16,13 @@ _STILL = 2e-4  # metres
 _UNTURNED = 0.06  # radians
 
 
-def normals_and_morphs(vertices: Tensor, triangles: Tensor, offsets: Tensor) -> tuple[Tensor, list[Morph]]:
-    """Smooth normals [V,3], and each of `offsets` [E,V,3] with the change that it makes to them."""
+def normals_and_morphs(
+    vertices: Tensor, triangles: Tensor, offsets: Tensor, lining: Tensor
+) -> tuple[Tensor, list[Morph]]:
+    """Smooth normals [V,3], and each of `offsets` [E,V,3] with the change that it makes to them.
+
+    The `lining` [V] of lids and mouth is dark or hidden, so its normals stay as they are.
+    """
     faces = face_normals(vertices, triangles)
     sums = _added(torch.zeros_like(vertices), triangles, faces)
     normals = _unit(sums)
@@ -30,7 +35,8 @@ def normals_and_morphs(vertices: Tensor, triangles: Tensor, offsets: Tensor) -> 
         moved = vertices.index_add(0, vertex, move)
         own = triangles[bent]
         changed = _added(sums.clone(), own, face_normals(moved, own) - faces[bent])
-        morphs.append(Morph(vertex, move, _faded(_unit(changed[vertex]) - normals[vertex], _UNTURNED)))
+        turn = _faded(_unit(changed[vertex]) - normals[vertex], _UNTURNED) * ~lining[vertex, None]
+        morphs.append(Morph(vertex, move, turn))
     return normals, morphs
 
 

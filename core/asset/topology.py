@@ -25,6 +25,7 @@ _MARGIN = 0.03  # of a square, so that filtering does not reach the next one
 class Topology:
     kept: Tensor  # [V] the template's vertices that are used, in order
     surfaces: dict[str, Surface]  # whose `vertex` counts within `kept`
+    lining: Tensor  # [V] which of them are inside the pockets behind lids and lips
 
     @cached_property
     def triangles(self) -> Tensor:
@@ -52,7 +53,8 @@ def topology(template: Template, light: bool) -> Topology:
             placed = uvs[own]
             placed[..., 0] = (placed[..., 0] + square[own, None]) / len(names)
             surfaces[material] = _split(polygons[own], placed)
-    return Topology(kept, surfaces)
+    lining = template.vertices_of("sockets", "mouth") & ~template.vertices_of("skin")
+    return Topology(kept, surfaces, lining[kept])
 
 
 @lru_cache(maxsize=2)

@@ -57,7 +57,7 @@ def delight(
         # Black shade on skin is lifted as well as scaled. Black hair stays black.
         lift = (gain - 1) * picture.skin[..., None] * _FLOOR
         size = (seen.shape[0], seen.shape[1])
-        texture.mul_(resize(gain, size)).add_(resize(lift, size) * seen.sign()[..., None]).clamp_(0, 1)
+        texture.mul_(resize(gain, size)).addcmul_(resize(lift, size), seen.sign()[..., None]).clamp_(0, 1)
     progress(1)
     return result
 

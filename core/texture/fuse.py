@@ -17,7 +17,7 @@ from ..head import Head
 from ..pixels import resize
 from ..progress import Progress, share, silent
 from .atlas import atlas
-from .multigrid import Network, solve
+from .multigrid import Level, Network, solve
 from .seams import seam_texels
 
 KEEP_COLOUR = 1.0
@@ -54,9 +54,9 @@ def poisson_fuse(
     result = base.clone(memory_format=torch.contiguous_format)
     if mask.amax() > 0:
         window, seams = _window(mask, seams)
-        problem = _Problem(mask[window], covered[window], seams, REACH * max(size), keep_colour)
         # Large textures go a channel at a time, which takes a third of the memory.
-        step = 3 if problem.mask.numel() <= _TEXELS_AT_ONCE else 1
+        step = 3 if mask[window].numel() <= _TEXELS_AT_ONCE else 1
+        problem = _Problem(mask[window], covered[window], seams, REACH * max(size), keep_colour, step)
         for first in range(0, 3, step):
             ours, theirs = (
                 image[window][..., first : first + step].movedim(-1, 0) for image in (source, result)
@@ -102,7 +102,7 @@ class _Problem:
     """
 
     def __init__(
-        self, mask: Tensor, covered: Tensor, seams: Tensor, reach: float, keep_colour: float
+        self, mask: Tensor, covered: Tensor, seams: Tensor, reach: float, keep_colour: float, channels: int
     ) -> None:
         self.mask, self.seams = mask.contiguous(), seams
         self.free, covered = self.mask.sign(), covered.to(mask.dtype)
@@ -124,7 +124,7 @@ class _Problem:
         free_ends = self.free.flatten()[seams]
         inner = free_ends.amin(1) > 0
         ground.view(-1).index_add_(0, seams[~inner].flatten(), free_ends[~inner].flatten())
-        self.network = Network(ground, right, down, seams[inner], free_ends[inner, 0])
+        self.level = Level(Network(ground, right, down, seams[inner], free_ends[inner, 0]), channels)
 
     def fuse(self, source: Tensor, base: Tensor, progress: Progress) -> Tensor:
         """The result for some channels of the two textures, [C,H,W] each."""
@@ -144,7 +144,7 @@ class _Problem:
         false_step = blend_step - (1 - trust) * base_step
         load.flatten(1).index_add_(1, self.seams[:, 0], false_step)
         load.flatten(1).index_add_(1, self.seams[:, 1], -false_step)
-        return blend.add_(solve(self.network, load.mul_(self.free), _TOLERANCE, progress)).clamp_(0, 1)
+        return blend.add_(solve(self.level, load.mul_(self.free), _TOLERANCE, progress)).clamp_(0, 1)
 
 
 def _pairs(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:

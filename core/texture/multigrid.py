@@ -34,15 +34,14 @@ class Network:
     link_weights: Tensor  # [L]
 
 
-def solve(network: Network, load: Tensor, tolerance: float, progress: Progress = silent) -> Tensor:
+def solve(level: "Level", load: Tensor, tolerance: float, progress: Progress = silent) -> Tensor:
     """The solution [C,H,W] for each channel of `load` [C,H,W], to about `tolerance` in every cell."""
-    level = _Level(network)
     residual = _split(load)
     x = torch.zeros_like(residual)
-    direction = level.cycle(residual)
+    direction = level.cycle(residual).clone()
     energy = _dot(residual, direction)
     for done in range(_MAX_STEPS):
-        pushed = level.apply(direction)
+        pushed = level.apply(direction, out=level.scratch)
         length = energy / _dot(direction, pushed).clamp(min=1e-30)
         x.addcmul_(direction, length)
         reach = torch.maximum(direction.flatten(1).amax(1), -direction.flatten(1).amin(1))
@@ -52,14 +51,20 @@ def solve(network: Network, load: Tensor, tolerance: float, progress: Progress =
         residual.addcmul_(pushed, -length)
         estimate = level.cycle(residual)
         energy, previous = _dot(residual, estimate), energy
-        direction = estimate.addcmul_(direction, energy / previous.clamp(min=1e-30))
+        torch.addcmul(estimate, direction, energy / previous.clamp(min=1e-30), out=direction)
     return _join(x, load.shape[1:])
 
 
-class _Level:
-    def __init__(self, network: Network) -> None:
+class Level:
+    """A network, made ready for loads of `channels` channels, with all its coarser levels."""
+
+    def __init__(self, network: Network, channels: int) -> None:
         self.size = network.ground.shape
-        ground, self.right, self.down = _split(torch.stack([network.ground, network.right, network.down]))
+        ground, self.right, self.down = (
+            _split(each[None])[0] for each in (network.ground, network.right, network.down)
+        )
+        # Fresh memory for every cycle would take longer than the arithmetic on a large texture.
+        self.estimate, self.scratch = ground.new_empty(2, channels, *ground.shape)
         height, width = ground.shape[2:]
         self.cells = height * width
 
@@ -85,32 +90,33 @@ class _Level:
             return
         # Coarse centres are twice as far apart, and half a cell farther from the ground.
         apart = (merged[:, 0] != merged[:, 1])[: len(network.links)]
-        self.coarse = _Level(
+        self.coarse = Level(
             Network(
                 (ground / (1 + ground / 2)).sum((0, 1)),
                 self.right[:, 1].mean(0),
                 self.down[1].mean(0),
                 merged[: len(apart)][apart],
                 network.link_weights[apart] / 2,
-            )
+            ),
+            channels,
         )
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         """The matrix times `x`."""
-        result = x * self.diagonal
+        result = torch.mul(x, self.diagonal, out=out)
         for colour in (_RED, _BLACK):
             self._add_neighbours(result, x, colour, -1)
         return result
 
     def cycle(self, load: Tensor) -> Tensor:
-        """One symmetric V-cycle: an estimate of the solution."""
+        """One symmetric V-cycle: an estimate of the solution, which the next cycle overwrites."""
         if self.coarse is None:
             return (load.flatten(1) @ self.dense_inverse).view_as(load)
-        x, scratch = torch.empty_like(load), torch.empty_like(load)
+        x = self.estimate
         for red, black in zip(*_QUARTERS, strict=True):
             torch.mul(_quarter(load, red), self.inverse[red], out=_quarter(x, red))
             _quarter(x, black).zero_()
-        self._sweep(x, load, _BLACK, scratch)
+        self._sweep(x, load, _BLACK)
 
         # All that is left of the load is the pull of cells that changed after a cell's own sweep.
         rest = torch.zeros_like(load[:, 0, 0])
@@ -121,15 +127,15 @@ class _Level:
         x += _join(self.coarse.cycle(_split(rest)), self.coarse.size)[:, None, None]
 
         for colour in (_BLACK, _RED):
-            self._sweep(x, load, colour, scratch)
+            self._sweep(x, load, colour)
         return x
 
-    def _sweep(self, x: Tensor, load: Tensor, colour: int, scratch: Tensor) -> None:
+    def _sweep(self, x: Tensor, load: Tensor, colour: int) -> None:
         for quarter in _QUARTERS[colour]:
-            _quarter(scratch, quarter).copy_(_quarter(load, quarter))
-        self._add_neighbours(scratch, x, colour)
+            _quarter(self.scratch, quarter).copy_(_quarter(load, quarter))
+        self._add_neighbours(self.scratch, x, colour)
         for quarter in _QUARTERS[colour]:
-            torch.mul(_quarter(scratch, quarter), self.inverse[quarter], out=_quarter(x, quarter))
+            torch.mul(_quarter(self.scratch, quarter), self.inverse[quarter], out=_quarter(x, quarter))
 
     def _add_neighbours(self, total: Tensor, x: Tensor, colour: int, sign: int = 1) -> None:
         for quarter in _QUARTERS[colour]:
