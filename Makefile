@@ -35,7 +35,6 @@ lint: .venv/.dev
 types: .venv/.dev
 	@mkdir -p .cache/types
 	@ln -sfn "$(CURDIR)" .cache/types/avatartex
-	@ln -sfn "$(COMFYUI_DIR)" .cache/types/comfyui
 	$(BIN)/mypy
 
 models: .venv/.pack

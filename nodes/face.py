@@ -54,10 +54,9 @@ class FindFace(io.ComfyNode):
                     optional=True,
                     tooltip="Load Image's mask: 1 where a cut-out is transparent. Ignored when it is empty.",
                 ),
-                io.Mask.Input(
-                    "person",
-                    optional=True,
-                    tooltip="Your own mask, 1 on the person. It replaces the one that would be found.",
+                *(
+                    io.Mask.Input(name, optional=True, tooltip=f"Your own mask, in place of ours. {meaning}")
+                    for name, meaning in MASKS.items()
                 ),
                 io.Custom("FACE_LANDMARKS").Input(
                     "landmarks",
@@ -80,8 +79,8 @@ class FindFace(io.ComfyNode):
         face: int,
         pins: str = "",
         transparency: Tensor | None = None,
-        person: Tensor | None = None,
         landmarks: dict[str, Any] | None = None,
+        **masks: Tensor,
     ) -> io.NodeOutput:
         if len(image) > MAX_VIEWS:
             raise AvatarTexError(
@@ -94,14 +93,16 @@ class FindFace(io.ComfyNode):
         shown, missed = [], []
         for number in range(len(image)):
             picture, opacity = _cut_out(load_image(image[number]), mask_for(transparency, number, len(image)))
-            own = mask_for(person, number, len(image))
+            own = {name: mask_for(masks.get(name), number, len(image)) for name in MASKS}
             try:
                 found = find_face(
                     picture,
                     models,
                     index=face,
                     landmarks=_host_landmarks(landmarks, number, face, picture),
-                    mask=opacity if own is None else own,
+                    mask=opacity if own["person"] is None else own["person"],
+                    skin=own["skin"],
+                    hair=own["hair"],
                     pins=placed,
                     progress=share(progress, number / len(image), (number + 1) / len(image)),
                 )
@@ -120,7 +121,7 @@ def _cut_out(picture: Tensor, transparency: Tensor | None) -> tuple[Tensor, Tens
     """As `load_cutout` gives a file, so that nodes and the command line see the same pixels."""
     if transparency is None or not transparency.any():
         return picture, None
-    opacity = 1 - resize(transparency[..., None].to(picture), picture.shape[:2])[..., 0]
+    opacity = 1 - resize(transparency[..., None].to(picture), (picture.shape[0], picture.shape[1]))[..., 0]
     return on_white(picture, opacity), opacity
 
 

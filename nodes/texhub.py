@@ -117,7 +117,8 @@ class TexHubSave(io.ComfyNode):
         known = EMPTY | _facts(item) | settings_of(cls.hidden.prompt, cls.hidden.unique_id)
         kind = "temp" if hand_over else "output"
         root = Path(folder_paths.get_directory_by_type(kind)).resolve()
-        files, records = [], []
+        files: list[dict[str, str]] = []
+        records: list[Record] = []
         for number, pixels in enumerate(texture[..., :3].float()):
             verdict, picture = judge(pixels, template, face_models(), min_score), to_pil(pixels.nan_to_num())
             record = known | {"layout": template.layout, "score": verdict.score, "rejected": verdict.rejected}

@@ -75,6 +75,13 @@ def test_masks_cover_the_whole_picture(comfy):
     ]
 
 
+def test_the_users_own_mask_wins(comfy):
+    workflow = small("quick") | {"found": node("AvatarTexFindFace", image=["1", 0], face=0)}
+    workflow["swapped"] = node("AvatarTexFindFace", image=["1", 0], face=0, hair=["found", 1])
+    skin, hair = (shown(comfy, workflow, source, mask=True)[0] for source in (["found", 1], ["swapped", 2]))
+    assert np.abs(skin - hair).mean() < 3 < skin.mean()
+
+
 def test_exclude_of_any_size_hides_its_part_of_the_picture(comfy):
     half = Image.new("L", (50, 50))
     half.paste(255, (0, 0, 26, 50))

@@ -1,11 +1,11 @@
 // Runs in ComfyUI's editor: loads an API workflow, lays it out in groups and returns the editor form.
 async ({ api, note, models }) => {
-  const GAP = 30, TITLE = 30, GROUP_TITLE = 50, WIDTH = 300, COLUMN_HEIGHT = 1060;
+  const GAP = 30, TITLE = 30, GROUP_TITLE = 50, WIDTH = 300, COLUMN_HEIGHT = 1180;
   const COLOURS = ["#3f789e", "#88A", "#8A8", "#b58b2a", "#a1309b", "#b06634"];
   // Room for the picture that these nodes show once they have run.
   const SIZES = {
-    LoadImage: [WIDTH, 380], PreviewImage: [WIDTH, 300], SaveImage: [WIDTH, 340], Preview3D: [520, 680],
-    AvatarTexFindFace: [340, 560], AvatarTexSaveHead: [WIDTH, 460], AvatarTexTexHubSave: [400, 560],
+    LoadImage: [WIDTH, 380], PreviewImage: [WIDTH, 300], SaveImage: [WIDTH, 340], Preview3D: [480, 560],
+    AvatarTexFindFace: [360, 640], AvatarTexSaveHead: [480, 340], AvatarTexTexHubSave: [400, 560],
     CLIPTextEncode: [WIDTH, 140],
   };
 
@@ -24,12 +24,15 @@ async ({ api, note, models }) => {
   text.title = "About this workflow";
   text.widgets[0].value = note;
   text.pos = [0, TITLE];
-  text.setSize([360, Math.max(300, 100 + note.length * 0.35)]);
+  text.setSize([WIDTH + GAP, Math.max(300, 100 + note.length * 0.35)]);
 
-  let left = 360 + GAP, bottom = text.size[1];
+  // The editor hides all text when it must zoom far out, so a lone first node goes under the note.
+  const under = [...groups.values()][0].length === 1;
+  let left = under ? 0 : text.size[0] + GAP, bottom = text.size[1];
   for (const [index, [title, ids]] of [...groups].entries()) {
     // Nodes stack in the order that they run; a full column starts the next.
-    const top = GROUP_TITLE + TITLE;
+    const groupTop = under && index === 0 ? text.size[1] + TITLE + GAP : 0;
+    const top = groupTop + GROUP_TITLE + TITLE;
     let x = left + GAP / 2, y = top, width = 0, height = 0;
     for (const id of ids.sort((a, b) => depth(a) - depth(b))) {
       const node = graph.getNodeById(id);
@@ -48,13 +51,13 @@ async ({ api, note, models }) => {
     const group = new LiteGraph.LGraphGroup(title);
     graph.add(group);
     group.color = COLOURS[index % COLOURS.length];
-    group.pos = [left, 0];
-    group.size = [x + width + GAP / 2 - left, height + GAP / 2];
+    group.pos = [left, groupTop];
+    group.size = [x + width + GAP / 2 - left, height + GAP / 2 - groupTop];
     left += group.size[0] + GAP;
-    bottom = Math.max(bottom, group.size[1]);
+    bottom = Math.max(bottom, groupTop + group.size[1]);
   }
 
-  const scale = Math.min(1, 1480 / left, 740 / bottom);
+  const scale = Math.max(0.6, Math.min(1, 1480 / left, 740 / bottom));
   const view = { scale, offset: [80 / scale, 120 / scale] };
   app.canvas.ds.scale = scale;
   app.canvas.ds.offset = view.offset;

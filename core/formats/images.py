@@ -63,7 +63,11 @@ def _pixels(source: ImageSource) -> Tensor:
         source = np.array(open_picture(Path(source)))
     elif isinstance(source, Image.Image):
         source = np.array(plain_picture(source))
-    pixels = source if isinstance(source, Tensor) else torch.from_numpy(np.require(source, requirements="CW"))
+    pixels = (
+        source
+        if isinstance(source, Tensor)
+        else torch.from_numpy(np.require(source, requirements=["C", "W"]))
+    )
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.numel() == 0:
