@@ -7,7 +7,7 @@ from PIL import Image
 
 from avatartex import AvatarTexError
 from avatartex.core.face import numbering
-from avatartex.core.face.find import NoFaceError, find_face, find_landmarks, load_face_models
+from avatartex.core.face.find import NoFaceError, find_face, load_face_models
 from avatartex.core.formats.images import load_image
 from avatartex.core.formats.pins import PicturePins, fingerprint
 from avatartex.core.pixels import pixel_centres, resize

@@ -13,7 +13,7 @@ def cartoon_offsets(template: Template) -> Tensor:
     """Offsets [V,3] to a flat face with big eyes, a small nose and jaw, and a thin neck."""
     points, marks = template.vertices, template.landmarks.on(template.vertices)
     offsets = torch.zeros_like(points)
-    offsets[:, 2] = 0.6 * _flattening(template)
+    offsets[:, 2] = 0.8 * _flattening(template)
     features = [(ring, 0.02, [0.35, 0.7, 0]) for ring in numbering.EYE.values()]
     features += [(numbering.NOSE_BASE, 0.018, [-0.4, -0.25, 0]), (numbering.LIPS, 0.024, [-0.2, -0.35, 0])]
     for ring, radius, growth in features:
@@ -28,6 +28,12 @@ def cartoon_offsets(template: Template) -> Tensor:
     neck = template.regions["neck"]
     axis = neck @ points[:, 2] / neck.sum().clamp(min=1)
     offsets[:, 2] -= lower * (points[:, 2] - axis) * (0.08 + 0.17 * neck)
+
+    # The skull is a ball: tall, with an upright forehead, and no deeper than it is wide.
+    above, middle = (points[:, 1] - eyes[1]).clamp(min=0), template.joints["head"] @ points[:, 2]
+    offsets[:, 1] += 0.12 * above
+    offsets[:, 2] += 0.16 * above * smoothstep(middle - 0.03, eyes[2], points[:, 2])
+    offsets[:, 2] -= 0.12 * (points[:, 2] - middle)
     return offsets
 
 

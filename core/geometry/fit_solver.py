@@ -15,13 +15,14 @@ from ..render.camera import Camera
 from .bounded import bounded_minimum
 from .expression_prior import expression_prior
 from .landmark_errors import PATTERNS
-from .matches import Matches, Sighting, hair_closeness, landmark_matches, outline_matches, sight
+from .matches import Matches, Sighting, hair_closeness, landmark_matches, outline_matches, shut_eyes, sight
 from .shape_space import ShapeSpace
 from .template import Template
 
-P = dict(ident=1.0, free=1.0, styl=3.0, dist=0.3, robust=3.0, steps=8, expr=1.0)
+P = dict(ident=0.7, free=1.0, styl=3.0, dist=0.3, robust=3.0, steps=8, expr=1.0)
 _FIRST_OUTLINE_STEP = 3
 _USUAL_DISTANCE = 1.0  # metres from the camera
+_DRAWN_PITCH = 0.01  # radians
 _NECK_SWAY = 0.012  # metres, one standard deviation at the base of the neck
 # A pose's unknowns: turn, shift, a dolly that keeps the face's size, sway, quirks, then the expression.
 _UNBOUNDED = (3, 3, 1, 3, PATTERNS)
@@ -131,6 +132,8 @@ def _pose_prior(template: Template, face: Face, pose: Pose) -> tuple[Tensor, Ten
     """The prior's curvature [P,P] and slope [P] at `pose`."""
     doubt = P["expr"] * (1 + 3 * face.stylized)  # a drawn face's odd proportions are its own
     curvature, cost = (each * doubt for each in expression_prior(template.expression_names))
+    for side in shut_eyes(face):
+        cost = cost - 1e4 * torch.tensor([name == f"eyeBlink{side.title()}" for name in template.expression_names])
     distance = -float(pose.camera.translation[2])
     too_far = math.log(distance / _likely_distance(face, pose.camera.focal / distance))
     diagonal = torch.ones(sum(_UNBOUNDED))
@@ -142,6 +145,10 @@ def _pose_prior(template: Template, face: Face, pose: Pose) -> tuple[Tensor, Ten
         pose.quirks,
         curvature @ pose.expression + cost,
     ]
+    # A drawing says little of its pitch, since its proportions are free. Most are level.
+    rotation, level = pose.camera.rotation, face.stylized / _DRAWN_PITCH**2
+    diagonal[0] += level
+    slopes[0][0] = level * rotation[2, 1] * rotation[1, 1].sign()
     return torch.block_diag(torch.diag(diagonal), curvature), torch.cat(slopes)
 
 

@@ -24,9 +24,10 @@ SIGMA = dict(
     outline=0.001,
     hair=0.002,
     pattern=1.0,
-    noise=2.0,
+    noise=3.0,
     bias=1.0,
 )
+_SHUT = 0.15  # of an eye's width; narrow open eyes have 0.25
 _RAYS = 120
 _SEARCH = 0.035  # metres to each side of the outline
 # The landmarks that lie on edges which the detector can see; it guesses the rest.
@@ -118,11 +119,23 @@ def landmark_matches(face: Face, sighting: Sighting) -> Matches:
         floor, errors.noise * SIGMA["noise"]
     )
     trust[:, 2] *= 0 if face.depths is None else detected**2
+    for side in shut_eyes(face):  # the blink takes the upper lid all the way, wherever it was detected
+        trust[numbering.UPPER_LID[side][1:-1]] = 0
     pinned = [index for index in face.pins if index < count]
     trust[pinned, :2], targets[pinned, :2], patterns[pinned, :2] = 1 / SIGMA["pin"], found[pinned, :2], 0
     matches = Matches(sighting.template.landmarks[:count], targets, torch.diag_embed(trust), patterns)
     drawn = [index for index in numbering.OVAL if face.stylized > 0.5 or index in face.pins]
     return _slid_to_edge(matches, torch.tensor(drawn, dtype=torch.long), sighting)
+
+
+def shut_eyes(face: Face) -> list[str]:
+    """The sides whose lids meet. The detector never quite closes them."""
+    sides = []
+    for side, upper in numbering.UPPER_LID.items():
+        top, bottom, outer, inner = face.landmarks[[upper[4], numbering.LOWER_LID[side][4], upper[0], upper[-1]]]
+        if (top - bottom).norm() < _SHUT * (outer - inner).norm():
+            sides.append(side)
+    return sides
 
 
 def hair_closeness(face: Face, sighting: Sighting) -> float:

@@ -217,7 +217,10 @@ def _cast(light: Tensor, tint: Tensor, weight: Tensor) -> Tensor:
     shares = (1 - (place[..., None] - torch.arange(len(levels), device=light.device)).abs()).clamp(min=0)
     weighted = (shares * weight[..., None]).flatten(0, 1).T
     means = weighted @ tint.flatten(0, 1) / (weighted.sum(1, keepdim=True) + 10)
-    return shares @ ((means - means[6]) * smoothstep(0, 0.3, levels.abs())[:, None])
+    cast = shares @ ((means - means[6]) * smoothstep(0, 0.3, levels.abs())[:, None])
+    # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
+    local = blur(torch.cat([tint - cast, torch.ones_like(light)[..., None]], -1) * weight[..., None], 2)
+    return cast + local[..., :3] / (local[..., 3:] + 0.1) * 0.8 * smoothstep(0.2, 0.6, light.abs())[..., None]
 
 
 def _shrunk(texture: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
