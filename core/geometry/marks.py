@@ -27,8 +27,7 @@ def marks_on(bare: Surface, located: Located, template: Template, start: Tensor)
     expected = similarity(expected, template.landmarks[:count].on(template.vertices), torch.ones(count))(
         expected
     )
-    off = (located.face.landmarks[:count] - camera.project(expected)[:, :2]) / camera.focal
-    places = expected + off[:, :1] * camera.rotation[0] - off[:, 1:] * camera.rotation[1]
+    places = on_lines_of_sight(expected, located)
     middle = places.mean(0)
     tight = replace(camera, translation=-camera.rotation @ (middle + back), half_height=0.12, size=(384, 384))
     bare = simplified(bare, 0.0003)
@@ -51,6 +50,13 @@ def marks_on(bare: Surface, located: Located, template: Template, start: Tensor)
         _point_nose(places, errors, bare)
     errors[[number for number in located.face.pins if number < count], :2] = 0.0003
     return Marks(template.landmarks[:count], places, errors)
+
+
+def on_lines_of_sight(points: Tensor, located: Located) -> Tensor:
+    """The first N landmarks' `points` [N,3], slid across the picture onto the landmarks found in it."""
+    camera = located.camera
+    off = (located.face.landmarks[: len(points)] - camera.project(points)[:, :2]) / camera.focal
+    return points + off * torch.tensor([1, -1]) @ camera.rotation[:2]
 
 
 def with_lips_shut(marks: Marks, start: Tensor) -> Marks:

@@ -62,7 +62,7 @@ def fit_mesh(
     if faces:
         head = fit_views(faces, head, share(progress, 0.8, 0.95))
     if own_colours:
-        own = own_views(head, located, wrapped, expression, 0.35 if faces else 1)
+        own = own_views(head, located, wrapped, expression)
         head = replace(head, views=head.views + own)
     return moved(head, device), located.face
 

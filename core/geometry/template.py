@@ -8,7 +8,17 @@ from torch import Tensor
 
 # Only "skin" takes the head's texture. Each eye is a closed ball of its own; "sockets" and "mouth"
 # are the pockets behind the lids and lips, welded to the skin. Any part but "skin" may be empty.
-PARTS = ("skin", "sockets", "mouth", "eye_left", "eye_right", "teeth_upper", "teeth_lower", "tongue")
+PARTS = (
+    "skin",
+    "sockets",
+    "mouth",
+    "eye_left",
+    "eye_right",
+    "teeth_upper",
+    "teeth_lower",
+    "tongue",
+    "extras",
+)
 
 
 @dataclass(frozen=True, eq=False)
