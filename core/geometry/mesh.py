@@ -32,3 +32,18 @@ def laplacian(triangles: Tensor, count: int) -> sparse.csr_matrix:
     a, b = edges(triangles.cpu())[0].numpy().T
     adjacency = sparse.csr_matrix((np.ones(len(a)), (a, b)), (count, count))
     return sparse.csr_matrix(sparse.csgraph.laplacian(adjacency + adjacency.T))
+
+
+def cotangent_laplacian(vertices: Tensor, triangles: Tensor) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """The Laplacian with its weights kept positive, and the area [V] round each vertex."""
+    doubled = face_normals(vertices, triangles).norm(dim=1, keepdim=True).clamp(min=1e-12)
+    corners = vertices[triangles]
+    cotangents = ((corners.roll(-1, 1) - corners) * (corners.roll(-2, 1) - corners)).sum(-1) / doubled
+    ends = (triangles.roll(-1, 1).flatten().numpy(), triangles.roll(-2, 1).flatten().numpy())
+    links = sparse.csr_matrix((cotangents.flatten().double().numpy() / 2, ends), (len(vertices),) * 2)
+    links = links + links.T
+    links.data = links.data.clip(0.02, 20)
+    areas = np.bincount(
+        triangles.flatten().numpy(), (doubled / 6).expand(-1, 3).flatten().numpy(), len(vertices)
+    )
+    return sparse.csr_matrix(sparse.csgraph.laplacian(links)), areas + 1e-12

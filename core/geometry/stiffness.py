@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from .folds import hinges
-from .mesh import face_normals
+from .mesh import cotangent_laplacian
 from .solve import factor
 
 _MODES, _SAMPLES = 160, 1600
@@ -34,7 +34,7 @@ class Stiffness:
 def stiffness_of(vertices: Tensor, triangles: Tensor, features: Tensor) -> Stiffness:
     """For a life-size head, in metres. It can bend most finely near the points `features` [N,3]."""
     points = vertices.numpy()
-    stretch, areas = _cotangent_laplacian(vertices, triangles)
+    stretch, areas = cotangent_laplacian(vertices, triangles)
     wide, *blurs = (factor(sparse.diags(areas) + reach**2 * stretch) for reach in (_RANGE, *_BLURS))
     used = triangles.unique().numpy()
     spacing = (0.008 + 0.3 * KDTree(features.numpy()).query(points[used])[0]).clip(max=0.022)
@@ -53,21 +53,6 @@ def stiffness_of(vertices: Tensor, triangles: Tensor, features: Tensor) -> Stiff
     variances = variances.clip(min=1e-10)
     modes = (fields @ (mixes / np.sqrt(variances))).astype(np.float32)
     return Stiffness(triangles, hinges(triangles), areas, tuple(blurs), modes, 1 / variances, spread)
-
-
-def _cotangent_laplacian(vertices: Tensor, triangles: Tensor) -> tuple[sparse.csr_matrix, np.ndarray]:
-    """The Laplacian with its weights kept positive, and the area [V] round each vertex."""
-    doubled = face_normals(vertices, triangles).norm(dim=1, keepdim=True).clamp(min=1e-12)
-    corners = vertices[triangles]
-    cotangents = ((corners.roll(-1, 1) - corners) * (corners.roll(-2, 1) - corners)).sum(-1) / doubled
-    ends = (triangles.roll(-1, 1).flatten().numpy(), triangles.roll(-2, 1).flatten().numpy())
-    links = sparse.csr_matrix((cotangents.flatten().double().numpy() / 2, ends), (len(vertices),) * 2)
-    links = links + links.T
-    links.data = links.data.clip(0.02, 20)
-    areas = np.bincount(
-        triangles.flatten().numpy(), (doubled / 6).expand(-1, 3).flatten().numpy(), len(vertices)
-    )
-    return sparse.csr_matrix(sparse.csgraph.laplacian(links)), areas + 1e-12
 
 
 def farthest_points(points: np.ndarray, spacing: np.ndarray, count: int) -> np.ndarray:
