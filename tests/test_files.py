@@ -34,8 +34,22 @@ def test_writing_a_folder_again_keeps_the_users_files(tmp_path):
     assert contents(tmp_path) == {"a.txt": "new", "mine.blend": "mine"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_as_windows_editors_save_it(tmp_path, encoding):
+    (tmp_path / "a.txt").write_bytes("style:\r\ncafé".encode(encoding))
+    assert read_text(tmp_path / "a.txt") == "style:\ncafé"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_as_windows_editors_save_it(tmp_path, encoding):
     (tmp_path / "a.json").write_bytes('[\r\n"café"]'.encode(encoding))
-    assert read_text(tmp_path / "a.json") == '[\n"café"]'
     assert read_json(tmp_path / "a.json") == ["café"]
+
+
+@pytest.mark.parametrize(
+    ("read", "encoding"), [(read_text, "utf-16"), (read_text, "cp1252"), (read_json, "cp1252")]
+)
+def test_another_encoding_is_refused_and_never_misread(tmp_path, read, encoding):
+    (tmp_path / "a.txt").write_bytes('["café"]'.encode(encoding))
+    with pytest.raises(AvatarTexError, match=r"a\.txt.*UTF-8"):
+        read(tmp_path / "a.txt")

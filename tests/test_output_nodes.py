@@ -52,7 +52,7 @@ def test_each_run_gets_a_new_folder_and_lists_every_file(comfy):
     folders = []
     for mesh in ("full", "light"):
         workflow, key = quick(filename_prefix="both/t\u00eate 1", formats="glb,obj", mesh=mesh)
-        files = output_files({key: comfy.run(workflow)[key]})
+        files = list(output_files({key: comfy.run(workflow)[key]}))
         (folder,) = {file.subfolder for file in files}
         assert {file.filename for file in files} == {path.name for path in (comfy.output / folder).iterdir()}
         assert {"head.glb", "head.obj", "head.mtl", "texture.png", "preview.png"} < {

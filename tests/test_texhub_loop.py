@@ -54,7 +54,7 @@ def folder(tmp_path_factory):
 def seeds(comfy, models, portrait, folder):
     save_stylegan(tiny_stylegan(), folder / "given.safetensors")
     Image.effect_mandelbrot((80, 80), (-2, -1, 1, 1), 50).save(folder / "ready.v2.jpg")
-    (folder / "ready.v2.txt").write_text("a texture map of a fractal\r\n", encoding="utf-16")
+    (folder / "ready.v2.txt").write_text("a texture map of a fractal\r\n", encoding="utf-8-sig")
     sources = ["--portraits", portrait, "--textures", folder, "--stylegan", folder / "given.safetensors"]
     options = ["--count", 2, "--size", 64, "--style", "Manga", "--models", models]
     avatartex("texhub", "seed", *sources, *options, "-o", comfy.input / "texhub_seed")

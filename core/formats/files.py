@@ -1,6 +1,5 @@
-"""Reading text as people save it, and writing files that appear whole or not at all."""
+"""Reading files with errors that a user can act on, and writing ones that appear whole or not at all."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -98,38 +97,41 @@ def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the system's error about `path` into one for the user."""
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
         raise AvatarTexError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
+
+
 def read_text(path: Path) -> str:
-    """UTF-8 with or without a mark, UTF-16 with one, or Windows-1252. Lines end in a line feed."""
-    data = read_bytes(path)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """UTF-8, with or without a mark. Lines end in a line feed."""
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        with reading(path):
+            return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise AvatarTexError(f"{path} is not UTF-8 text. Save it again with that encoding.") from error
 
 
 def read_json(path: Path) -> Any:
+    data = read_bytes(path)
     try:
-        return json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise AvatarTexError(f"{path} is not valid JSON ({error}). Fix it or export it again.") from error
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise AvatarTexError(f"{path} is not valid JSON ({error}). Fix it, and save it as UTF-8.") from error
 
 
 def file_digest(path: Path) -> str:
     """The file's SHA-256, in hexadecimal."""
     digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    except OSError as error:
-        raise AvatarTexError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    with reading(path), path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
     return digest.hexdigest()

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from ..errors import AvatarTexError
 from ..pixels import resize
+from .files import reading
 
 VERSION = 1
 
@@ -99,26 +100,18 @@ def dump_pins(pins: Pins) -> str:
 
 
 def load_pins(path: Path) -> Pins:
-    """Reads a pins file in UTF-8, UTF-16 or UTF-32."""
-    try:
-        with path.open("rb") as file:
-            return parse_pins(file.read(_MAX_CHARACTERS + 1))
-    except OSError as error:
-        raise AvatarTexError(
-            f"The pins file {path} cannot be read: {error.strerror}. Check its path."
-        ) from error
+    """Reads a pins file, or as much of it as shows that it is none."""
+    with reading(path), path.open("rb") as file:
+        return parse_pins(file.read(_MAX_CHARACTERS + 1))
 
 
 def parse_pins(text: str | bytes) -> Pins:
     """Reads pins from JSON text. Blank text holds none."""
     if len(text) > _MAX_CHARACTERS:
         raise AvatarTexError(f"The pins are longer than {_MAX_CHARACTERS:,} characters. Is this a pins file?")
+    if not text.strip():
+        return ()
     try:
-        if isinstance(text, bytes):
-            text = text.decode(json.detect_encoding(text))
-        text = text.removeprefix("\ufeff").strip()
-        if not text:
-            return ()
         document = json.loads(text, parse_int=float)
     except (ValueError, RecursionError) as error:
         raise AvatarTexError(f"The pins are not valid JSON ({error}). {_REDO}") from error

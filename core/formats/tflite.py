@@ -1,4 +1,7 @@
-"""Reads a TensorFlow Lite file into a list of operators and their constants."""
+"""Reads a TensorFlow Lite file into a list of operators and their constants.
+
+The schema's package is imported late: it is not one of ComfyUI's own, and the nodes must register without it.
+"""
 
 import struct
 from dataclasses import dataclass
@@ -6,24 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tflite
 import torch
-from flatbuffers import flexbuffers
 from torch import Tensor
 
 from ..errors import AvatarTexError
 
-_DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", tflite.TensorType.INT32: "<i4"}
+_DTYPES = {0: "<f4", 1: "<f2", 2: "<i4"}  # by the schema's TensorType
 _WINDOW = ("Padding", "StrideH", "StrideW", "FusedActivationFunction")
-_POOL = (tflite.Pool2DOptions, (*_WINDOW, "FilterHeight", "FilterWidth"))
+_POOL = ("Pool2DOptions", (*_WINDOW, "FilterHeight", "FilterWidth"))
 _OPTIONS = {
-    "ADD": (tflite.AddOptions, ("FusedActivationFunction",)),
-    "MUL": (tflite.MulOptions, ("FusedActivationFunction",)),
-    "CONV_2D": (tflite.Conv2DOptions, _WINDOW),
-    "DEPTHWISE_CONV_2D": (tflite.DepthwiseConv2DOptions, _WINDOW),
+    "ADD": ("AddOptions", ("FusedActivationFunction",)),
+    "MUL": ("MulOptions", ("FusedActivationFunction",)),
+    "CONV_2D": ("Conv2DOptions", _WINDOW),
+    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", _WINDOW),
     "MAX_POOL_2D": _POOL,
     "AVERAGE_POOL_2D": _POOL,
-    "CONCATENATION": (tflite.ConcatenationOptions, ("Axis",)),
+    "CONCATENATION": ("ConcatenationOptions", ("Axis",)),
 }
 _FLEXBUFFER_OPTIONS = ("Landmarks2TransformMatrix", "TransformTensorBilinear")
 _MAX_TENSOR_SIZE = 1 << 24
@@ -66,6 +67,8 @@ def read_tflite(path: Path) -> Graph:
 
 
 def _graph(data: bytes) -> Graph:
+    import tflite
+
     if data[4:8] != b"TFL3":
         raise ValueError("its header is wrong")
     model = tflite.Model.GetRootAs(data)
@@ -92,6 +95,8 @@ def _graph(data: bytes) -> Graph:
 
 
 def _name(code: Any) -> str:
+    import tflite
+
     return str(code.CustomCode().decode() if code.CustomCode() else tflite.opcode2name(code.BuiltinCode()))
 
 
@@ -110,11 +115,14 @@ def _constant(model: Any, tensor: Any) -> Tensor:
 
 
 def _options(name: str, operator: Any) -> dict[str, Any]:
+    import tflite
+    from flatbuffers import flexbuffers
+
     if name in _FLEXBUFFER_OPTIONS:
         return dict(flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes()))
     if name not in _OPTIONS or (table := operator.BuiltinOptions()) is None:
         return {}
     kind, fields = _OPTIONS[name]
-    options = kind()
+    options = getattr(tflite, kind)()
     options.Init(table.Bytes, table.Pos)
     return {field: getattr(options, field)() for field in fields}

@@ -70,7 +70,7 @@ def parse_words(text: str = "") -> Words:
 
 def _lines(text: str) -> dict[str, str]:
     lines: dict[str, str] = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             found = re.fullmatch(r"\s*(\w+)\s*:(.*)", line)
             if not found or found[1].lower() in lines or len(line) > 100_000:
