@@ -30,6 +30,11 @@ class Face:
     pins: dict[int, tuple[float, float]] = field(default_factory=dict)  # the user's, by landmark
     stylized: float = 0.0  # from 0 for human proportions to 1 for anime
 
+    @property
+    def drawn(self) -> float:
+        """1 for a face so stylized that it has no anatomy but eyes, a mouth and an outline."""
+        return min(max((self.stylized - 0.3) / 0.4, 0), 1)
+
     def mask_at(self, name: str, xy: Tensor) -> Tensor:
         """The mask at pixels `xy` [...,2], 0 outside the window: [...]."""
         corner, far = xy.new_tensor(self.window).view(2, 2)

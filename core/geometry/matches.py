@@ -35,6 +35,8 @@ FEATURES = [
     *numbering.EYE["left"], *numbering.EYE["right"], *numbering.BROW["left"], *numbering.BROW["right"],
     *numbering.LIPS, *numbering.MOUTH, *numbering.NOSE_BASE, numbering.NOSE_TIP,
 ]  # fmt: skip
+# A drawing has these only as a hint, or not at all.
+_SKETCHED = [*numbering.BROW["left"], *numbering.BROW["right"], *numbering.LIPS, *numbering.NOSE_BASE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +114,11 @@ def landmark_matches(face: Face, sighting: Sighting) -> Matches:
     )
     patterns = torch.cat([errors.patterns.permute(1, 2, 0) * SIGMA["pattern"], free_depth], 2)
 
-    floor = torch.tensor([SIGMA["plain"] * (1 + 3 * face.stylized)] * 2 + [SIGMA["depth"]]).repeat(count, 1)
+    floor = torch.tensor(
+        [SIGMA["plain"] * (1 + 3 * face.stylized + 8 * face.drawn)] * 2 + [SIGMA["depth"]]
+    ).repeat(count, 1)
     floor[FEATURES, :2] = SIGMA["feature"]
+    floor[_SKETCHED, :2] += 0.004 * face.drawn
     floor[numbering.OVAL, :2] = SIGMA["plain"]
     trust = (face.weights[:count] * _shown(sighting))[:, None] / torch.hypot(
         floor, errors.noise * SIGMA["noise"]
@@ -132,7 +137,9 @@ def shut_eyes(face: Face) -> list[str]:
     """The sides whose lids meet. The detector never quite closes them."""
     sides = []
     for side, upper in numbering.UPPER_LID.items():
-        top, bottom, outer, inner = face.landmarks[[upper[4], numbering.LOWER_LID[side][4], upper[0], upper[-1]]]
+        top, bottom, outer, inner = face.landmarks[
+            [upper[4], numbering.LOWER_LID[side][4], upper[0], upper[-1]]
+        ]
         if (top - bottom).norm() < _SHUT * (outer - inner).norm():
             sides.append(side)
     return sides
@@ -157,6 +164,10 @@ def outline_matches(face: Face, sighting: Sighting, close_hair: float) -> Matche
     to_ears = torch.cdist(edge, edge).masked_fill(ears < 0.5, torch.inf).amin(1) / scale if len(edge) else gap
     clear = smoothstep(0.008, 0.022, to_ears).maximum(ears * 0.6).maximum(gap < 0)
     bare = smoothstep(0.4, 0.8, skin) * (1 - 0.8 * neck) / SIGMA["outline"]
+    # Well outside the detected jaw, the edge is a beard's.
+    points, marks = sighting.vertices[index], sighting.landmarks[numbering.CHEEKS[0]]
+    jaw = (points[:, 1] < marks[1] - 0.02) & (points[:, 2] > marks[2] - 0.04) & (ears < 0.1)
+    bare *= 1 - jaw * smoothstep(0.008, 0.014, torch.cdist(edge, face.landmarks).amin(1) / scale)
     covered = smoothstep(0.3, 0.7, hair) * regions["scalp"][index] * close_hair / SIGMA["hair"]
     # Whatever covers it, the head cannot stick out into the background.
     sticks_out = (gap < 0) * (1 - neck) / SIGMA["hair"]
@@ -213,7 +224,8 @@ def _shown(sighting: Sighting) -> Tensor:
     points = sighting.landmarks
     axis = points.mean(0) - points.new_tensor([0, 0, 0.06])
     around = normalize((points - axis) * points.new_tensor([1, 0.3, 1]), dim=1)
-    return 0.2 + 0.8 * smoothstep(-0.2, 0.25, (around * sighting.camera.towards(points)).sum(1))
+    facing = (around * sighting.camera.towards(points)).sum(1)
+    return 0.01 + 0.19 * smoothstep(-0.55, -0.25, facing) + 0.8 * smoothstep(-0.2, 0.25, facing)
 
 
 def _at_vertices(index: Tensor) -> Anchors:

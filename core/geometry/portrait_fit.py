@@ -15,6 +15,7 @@ from ..limits import MAX_VIEWS
 from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from .expression import posed
+from .fairing import faired
 from .fit_solver import Pose, solve
 from .landing import landing_offsets
 from .matches import sight
@@ -34,10 +35,12 @@ def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress =
     for face, pose in zip(lean_faces, poses, strict=True):
         offsets = pose.offsets(template)
         at_rest = smoothstep(0.004, 0.001, offsets.norm(dim=1, keepdim=True))
-        own += (
-            landing_offsets(face, sight(template, vertices + offsets, pose.camera), shut_lips=True) * at_rest
-        )
-    head = Head(template, seat_parts(template, vertices + own / len(faces)))
+        landing = landing_offsets(face, sight(template, vertices + offsets, pose.camera), shut_lips=True)
+        own += _with_far_side(template, landing * at_rest, pose)
+    vertices = vertices + own / len(faces)
+    if drawn := sum(face.drawn for face in faces) / len(faces):
+        vertices = vertices.lerp(faired(template, vertices), drawn)
+    head = Head(template, seat_parts(template, vertices))
     return _with_views(head, faces, lean_faces, poses, device)
 
 
@@ -48,6 +51,13 @@ def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) ->
     lean_faces = _on_cpu(faces)
     poses = solve(shape_space(shaped), lean_faces, progress, rigid=True)[1]
     return _with_views(head, faces, lean_faces, poses, device)
+
+
+def _with_far_side(template: Template, offsets: Tensor, pose: Pose) -> Tensor:
+    """`offsets` [V,3] made symmetric as far as the picture is turned, since it then shows no asymmetry."""
+    turn = pose.camera.rotation[2, 0]
+    far = smoothstep(0.01, -0.01, template.vertices[:, :1] * turn.sign()) * smoothstep(0.2, 0.6, turn.abs())
+    return offsets.lerp(offsets[template.mirror] * torch.tensor([-1, 1, 1]), far)
 
 
 def _on_cpu(faces: Sequence[Face]) -> list[Face]:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from ..pixels import smoothstep
 from .bumps import gaussian, spaced
 from .cartoon import cartoon_offsets
 from .template import Anchors, Template
@@ -60,5 +61,19 @@ def shape_space(template: Template) -> ShapeSpace:
         centres = spaced(points[where], radius * 1.1)
         near.append(gaussian(points, centres, radius) * deviation)
         far.append(gaussian(mirrored, centres, radius) * deviation)
-    own, other = torch.cat(near, 1), torch.cat(far, 1)
+    ear = _ear_shapes(template)
+    own, other = torch.cat([*near, ear], 1), torch.cat([*far, ear[template.mirror]], 1)
     return ShapeSpace(template, torch.stack([own - other, own + other, own + other]))
+
+
+def _ear_shapes(template: Template) -> Tensor:
+    """How the left ear slides, sticks out and grows taller [V,3], so that the skull need not."""
+    points = template.vertices
+    ear = (template.regions["ears"] > 0.5) & (points[:, 0] > 0)
+    if not ear.any():
+        return points.new_zeros(len(points), 0)
+    near = smoothstep(0.02, 0, torch.cdist(points, points[ear][::8]).amin(1))
+    front = points[ear, 2].max()
+    flap = template.regions["ears"] * (points[:, 0] > 0) * smoothstep(0.002, 0.035, front - points[:, 2])
+    height = points[:, 1] - points[ear, 1].mean()
+    return torch.stack([near * 0.001, flap * 0.004, flap * height * 0.08], 1)
