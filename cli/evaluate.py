@@ -7,7 +7,8 @@ from pathlib import Path
 from ..core.errors import AvatarTexError
 from ..core.evaluation.rows import NOISE_STEPS, ROWS
 from ..core.models import MissingModelError
-from ..core.pipeline.options import SCHEDULES, Options
+from ..core.pipeline.options import Options
+from ..core.texture.schedules import SCHEDULES
 from .batch import gather_images
 from .common import UsageError, add_device_argument, add_models_argument, complain, positive, progress_bar
 

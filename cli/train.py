@@ -83,8 +83,7 @@ def _inpainter(
     from accelerate import PartialState
 
     from ..core.face.models import load_face_models
-    from ..core.formats.stylegan import load_stylegan
-    from ..core.pipeline.learned import model_path
+    from ..core.pipeline.learned import stylegan
     from ..core.texhub.training.inpainter import train_inpainter
     from ..core.texhub.training.masks import PortraitMasks
     from ..core.texhub.training.sources import GeneratorSamples, Source, TextureFolder
@@ -93,7 +92,7 @@ def _inpainter(
     device, vae = PartialState(cpu=arguments.cpu).device, arguments.vae or require("sd_vae", arguments.models)
     source: Source
     if arguments.stylegan:
-        generator = load_stylegan(model_path(arguments.stylegan, arguments.models))
+        generator = stylegan(arguments.stylegan, arguments.models)
         check_layout(generator.layout, template, "StyleGAN")
         source = GeneratorSamples(generator.to(device), arguments.samples)
     else:

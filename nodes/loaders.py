@@ -7,11 +7,11 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io
 
 from ..core.errors import AvatarTexError
-from ..core.formats.stylegan import SNAPSHOT_LAYOUT, load_stylegan
+from ..core.formats.vgg import load_vgg
 from ..core.geometry.template import Template
 from ..core.models import manifest, require
-from ..core.networks.perceptual import load_vgg
-from .sockets import TemplateType, device, model_file, model_names, models_folder, schema
+from ..core.pipeline.learned import load_stylegan_for
+from .sockets import TemplateType, device, face_models, model_file, model_names, models_folder, schema
 
 StyleGanType = io.Custom("AVATARTEX_STYLEGAN")  # Generator
 VggType = io.Custom("AVATARTEX_VGG")  # Vgg
@@ -72,7 +72,7 @@ class LoadStyleGan(_Loader):
 
     @classmethod
     def execute(cls, file: str, template: Template | None = None) -> io.NodeOutput:
-        return io.NodeOutput(load_stylegan(cls._path(file), template.layout if template else SNAPSHOT_LAYOUT))
+        return io.NodeOutput(load_stylegan_for(cls._path(file), face_models(), template))
 
 
 class LoadVgg(_Loader):
@@ -106,7 +106,7 @@ class LoadInpainter(_Loader):
 
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:
-        from ..core.networks.inpainter import load_inpainter
+        from ..core.formats.inpainter import load_inpainter
 
         model = load_inpainter(cls._path(file))
         return io.NodeOutput(ModelPatcher(model, device(), model_management.unet_offload_device()))

@@ -1,15 +1,18 @@
 """StyleGAN W-Optimize."""
 
+import torch
 from comfy import model_management
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..core.errors import AvatarTexError
 from ..core.head import Head
 from ..core.networks.perceptual import Vgg
 from ..core.networks.stylegan.generator import Generator
 from ..core.pipeline.options import Options
-from ..core.texture.optimize import SCHEDULES, optimize_texture
+from ..core.progress import share
+from ..core.texture.optimize import optimize_texture
+from ..core.texture.schedules import SCHEDULES
+from .batches import masked_textures
 from .loaders import StyleGanType, VggType
 from .sockets import (
     HeadType,
@@ -18,7 +21,6 @@ from .sockets import (
     progress_bar,
     schema,
     seed_input,
-    square_textures,
     to_device,
     views_of,
 )
@@ -76,13 +78,13 @@ class StyleGanWOptimize(io.ComfyNode):
         seed: int,
         mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        if len(texture) != 1:
-            raise AvatarTexError(f"`texture` holds {len(texture)} pictures. Connect one, from Poisson Fuse.")
         model_management.free_memory(stylegan.size**2 * _BYTES_A_TEXEL, device())
-        weight = None if mask is None else views_of(texture, mask.amax(0, keepdim=True))[1][0]
-        inputs = to_device(head), square_textures(texture)[0], *views_of(projected, confidence)
-        result = optimize_texture(*inputs, stylegan, vgg, SCHEDULES[schedule], weight, seed, progress_bar())
-        return output(result.texture[None], result.inverted[None])
+        head, views, bar, results = to_device(head), views_of(projected, confidence), progress_bar(), []
+        for number, (start, weight) in enumerate(masked_textures(texture, mask)):
+            progress = share(bar, number / len(texture), (number + 1) / len(texture))
+            settings = SCHEDULES[schedule], weight, seed, progress
+            results.append(optimize_texture(head, start, *views, stylegan, vgg, *settings))
+        return output(torch.stack([r.texture for r in results]), torch.stack([r.inverted for r in results]))
 
 
 NODES = [StyleGanWOptimize]

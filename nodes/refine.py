@@ -1,4 +1,4 @@
-"""FLUX SDEdit Refine, and the guide for its ControlNet."""
+"""FLUX SDEdit Refine."""
 
 from typing import Any
 
@@ -9,14 +9,12 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..core.errors import AvatarTexError
-from ..core.formats.template import builtin_template
-from ..core.geometry.template import Template
-from ..core.head import Head
 from ..core.pipeline.options import Options
-from ..core.texhub.guide import draw_guide
 from ..core.texture.refine import CONTROL_STRENGTH, STEPS, STRENGTH, refine
-from .sockets import HeadType, TemplateType, output, schema, seed_input, size_input, square_textures, views_of
+from .batches import masked_textures
+from .sockets import output, schema, seed_input
 
+_PATCH = 16  # pixels a FLUX token
 _LARGEST = 2048  # FLUX was trained up to about 4 megapixels
 
 
@@ -104,12 +102,9 @@ class FluxSdeditRefine(io.ComfyNode):
             )  # fmt: skip
             return vae.decode(latent)[0]
 
-        textures = square_textures(texture)
-        if not strength:
-            return output(textures)
-        # UV Project gives a mask for each view, and whatever any of them showed is kept.
-        kept = None if protect is None else views_of(textures[:1], protect.amax(0, keepdim=True))[1][0]
-        return output(torch.stack([refine(each, kept, size, repaint) for each in textures]))
+        size -= size % _PATCH
+        pairs = masked_textures(texture, protect)
+        return output(torch.stack([refine(*pair, size, strength, repaint) for pair in pairs]))
 
 
 def _controlled(entry: list[Any], control_net: Any, hint: Tensor, strength: float, vae: Any) -> list[Any]:
@@ -120,23 +115,4 @@ def _controlled(entry: list[Any], control_net: Any, hint: Tensor, strength: floa
     return [embedding, options | {"control": control, "control_apply_to_uncond": False}]
 
 
-class TexHubGuide(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return schema(
-            "TexHub Guide",
-            "Draws the outlines of eyes, nose and lips in a template's UV layout, for a canny ControlNet.",
-            inputs=[
-                size_input("The picture's width and height. Match the size at which FLUX works."),
-                TemplateType.Input("template", optional=True, tooltip="Default: the built-in one."),
-                HeadType.Input("head", optional=True, tooltip="Uses this head's template instead."),
-            ],
-            outputs=[io.Image.Output("guide")],
-        )
-
-    @classmethod
-    def execute(cls, size: int, template: Template | None = None, head: Head | None = None) -> io.NodeOutput:
-        return output(draw_guide(head.template if head else template or builtin_template(), size)[None])
-
-
-NODES = [FluxSdeditRefine, TexHubGuide]
+NODES = [FluxSdeditRefine]

@@ -10,18 +10,22 @@ from safetensors.torch import save_file
 import avatartex
 from avatartex import AvatarTexError
 from avatartex.core.face import numbering
+from avatartex.core.face.models import load_face_models
+from avatartex.core.formats.inpainter import load_inpainter, load_vae, save_inpainter
 from avatartex.core.formats.stylegan import load_stylegan, save_stylegan
 from avatartex.core.formats.template import builtin_template
-from avatartex.core.networks.inpainter import load_inpainter, load_vae, noise_schedule, save_inpainter
-from avatartex.core.networks.perceptual import load_vgg
+from avatartex.core.formats.vgg import load_vgg
+from avatartex.core.networks.inpainter import noise_schedule
+from avatartex.core.pipeline.learned import load_stylegan_for
 from avatartex.core.pixels import dilate, pixel_centres, sample
 from avatartex.core.texhub.guide import draw_guide, landmark_uvs
 from avatartex.core.texture.atlas import atlas
 from avatartex.core.texture.inpaint import inpaint
 from avatartex.core.texture.losses import PortraitLoss, portrait_target
-from avatartex.core.texture.optimize import SCHEDULES, Phase, Schedule, optimize_texture
+from avatartex.core.texture.optimize import optimize_texture
 from avatartex.core.texture.project import project
 from avatartex.core.texture.refine import refine
+from avatartex.core.texture.schedules import SCHEDULES, Phase, Schedule
 from avatartex.tests.tiny_networks import seeded, tiny_inpainter, tiny_stylegan, tiny_vae, write_tiny_vgg
 
 SHORT = Schedule([Phase("z", 2, 0.01), Phase("w", 2, 0.01)], [Phase("w+", 3, 0.05)])
@@ -157,6 +161,22 @@ def test_snapshots_can_be_optimised(data, head, confidence, vgg, name):
     assert result.texture.isfinite().all() and not torch.equal(result.texture, result.inverted)
 
 
+def test_a_snapshot_that_paints_no_face_is_noticed(data, models, caplog):
+    load_stylegan_for(data / "reference" / "stylegan" / "stylegan2.pkl", load_face_models(models))
+    assert "stylegan2.pkl may not paint the UV layout" in caplog.text
+
+
+def test_views_count_by_how_much_they_show(head, confidence, vgg):
+    twice, black, white = replace(head, views=head.views * 2), torch.zeros(64, 64, 3), torch.ones(64, 64, 3)
+
+    def loss(trust):
+        return PortraitLoss(
+            twice, torch.stack([black, white]), torch.cat([confidence, confidence * trust]), vgg
+        )(black)
+
+    assert loss(0) < 1e-4 < loss(0.2) < 0.5 * loss(1)
+
+
 def test_it_shows_previews_and_can_be_cancelled(head, confidence, vgg):
     reports = []
 
@@ -240,11 +260,13 @@ def test_a_vae_with_stabilitys_old_names_loads(tmp_path):
     assert all(torch.equal(loaded[name], tensor) for name, tensor in vae.state_dict().items())
 
 
-def test_refining_at_a_smaller_size_keeps_fine_detail():
+def test_refining_at_a_smaller_size_keeps_fine_detail_unless_it_paints_anew():
     texture = noise(128, 128, 3) / 2
     assert torch.allclose(
-        refine(texture, None, 64, lambda image, free: image + 0.25), texture + 0.25, atol=1e-5
+        refine(texture, None, 64, 0.3, lambda image, _: image + 0.25), texture + 0.25, atol=0.01
     )
+    anew = refine(texture, None, 64, 1, lambda image, _: torch.full_like(image, 0.7))
+    assert torch.allclose(anew, torch.tensor(0.7), atol=1e-5)
 
 
 def test_the_guide_outlines_the_features_in_any_layout():

@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import pickletools
 import random
+import re
 from collections import OrderedDict
 
 import numpy as np
@@ -138,7 +140,7 @@ def test_code_in_a_pickle_is_refused_and_never_runs(tmp_path):
     marker, path = tmp_path / "ran", tmp_path / "bad.pkl"
     payload = pickle.dumps({"G_ema": Call(os.mkdir, str(marker))}, 2)
     refused(path, payload, "mkdir")
-    refused(path, pickle.dumps({"G_ema": Call(torch.storage._load_from_bytes, payload)}), "not a whole")
+    refused(path, pickle.dumps({"G_ema": Call(torch.storage._load_from_bytes, payload)}), "mkdir")
     assert not marker.exists()
 
 
@@ -153,6 +155,66 @@ def test_pickles_that_are_no_generator_are_refused(tmp_path):
     refused(path, pickle.dumps({"G_ema": module({"mapping.embed.weight": torch.zeros(3)})}), "class labels")
     for data in (b"", b"<!DOCTYPE html><title>Quota exceeded</title>", b"PK\x03\x04", pickle.dumps([1])):
         refused(path, data, "snapshot")
+
+
+def test_small_files_that_would_exhaust_python_are_refused(tmp_path):
+    path, end = tmp_path / "bomb.pkl", pickle.NONE + pickle.SETITEM + pickle.STOP
+    key = pickle.EMPTY_DICT + pickle.NONE
+    refused(path, key + pickle.TUPLE1 * 300_000 + end, "not a whole")  # hashing it overflows the stack
+    refused(path, key + (pickle.DUP + pickle.TUPLE2) * 80 + end, "not a whole")  # or never ends
+    refused(path, pickle.BYTEARRAY8 + (1 << 40).to_bytes(8, "little"), "not a whole")
+
+
+def as_snapshot(network, tensors=None, attributes=None):
+    root = module(network.tensors | (tensors or {}))
+    root["state"] |= network.attributes | (attributes or {})
+    return pickle.dumps({"G_ema": root})
+
+
+def test_a_snapshot_that_loads_but_cannot_draw_is_refused(reference, tmp_path):
+    network, path, layer = (
+        read_snapshot(reference / "stylegan3-t.pkl"),
+        tmp_path / "g.pkl",
+        "synthesis.L0_36_12",
+    )
+    for changes in [
+        {"attributes": {"synthesis.input.sampling_rate": 0}},
+        {"attributes": {f"{layer}.conv_clamp": -1}},
+        {"attributes": {"synthesis.L14_32_3.down_factor": 3}},
+        {"tensors": {f"{layer}.magnitude_ema": torch.tensor(-1.0)}},
+        {"tensors": {f"{layer}.up_filter": torch.zeros(0)}},
+    ]:
+        refused(path, as_snapshot(network, **changes), "not a StyleGAN2 or StyleGAN3")
+
+
+@pytest.mark.parametrize("name", ["stylegan2", "stylegan3-t"])
+def test_a_damaged_snapshot_is_refused_by_name_or_still_draws(reference, tmp_path, name):
+    network, path, dice = read_snapshot(reference / f"{name}.pkl"), tmp_path / "g.pkl", random.Random(0)
+    odd = [0, -1, 3, 10**9, 1e30, float("nan"), float("inf"), None, "x", [], [0, 0], [-9, 99], [10**9] * 4]
+    used = "conv_clamp|padding|factor|input\\.|layer_names|output_scale"
+    attributes = [key for key in network.attributes if re.search(used, key)]
+    refusals = 0
+    for _ in range(40):
+        kind, (key, tensor) = dice.randrange(3), dice.choice(list(network.tensors.items()))
+        if kind == 0:
+            data = as_snapshot(network, attributes={dice.choice(attributes): dice.choice(odd)})
+        elif kind == 1:
+            changes = [None, tensor[None], tensor.flatten()[:0], tensor.double(), -tensor]
+            data = as_snapshot(network, {key: dice.choice(changes)})
+        else:  # a byte at or near an opcode
+            data = bytearray(as_snapshot(network))
+            starts = [start for _, _, start in pickletools.genops(bytes(data))]
+            data[dice.choice(starts[:-3]) + dice.randrange(3)] = dice.randrange(256)
+        path.write_bytes(data)
+        try:
+            generator = load_stylegan(path)
+        except AvatarTexError as caught:
+            assert path.name in str(caught)
+            refusals += 1
+        else:
+            texture = generator.sample(0)
+            assert texture.shape == (generator.size, generator.size, 3) and texture.isfinite().all()
+    assert 10 < refusals < 40
 
 
 def test_truncated_snapshots_are_refused_by_name(reference, tmp_path):

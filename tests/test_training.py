@@ -14,8 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from avatartex.core.errors import AvatarTexError
 from avatartex.core.formats.images import load_image, save_image
+from avatartex.core.formats.inpainter import load_inpainter
 from avatartex.core.formats.stylegan import load_stylegan
-from avatartex.core.networks.inpainter import UnetShape, load_inpainter
+from avatartex.core.networks.inpainter import UnetShape
 from avatartex.core.networks.stylegan.stylegan2 import Synthesis2
 from avatartex.core.texhub.training.augment import augment
 from avatartex.core.texhub.training.run import Run

@@ -17,8 +17,9 @@ from ..texture.atlas import atlas
 from ..texture.fuse import poisson_fuse
 from ..texture.inpaint import condition, inpaint
 from ..texture.losses import PortraitLoss, TextureLoss
-from ..texture.optimize import LATENT_WEIGHT, SCHEDULES, Loss, Phase, descend, optimize_texture
+from ..texture.optimize import LATENT_WEIGHT, Loss, descend, optimize_texture
 from ..texture.project import project
+from ..texture.schedules import SCHEDULES, Phase
 
 _DENOISING_STEPS = 3
 _NOISE_RATE = 0.1

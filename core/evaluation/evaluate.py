@@ -6,11 +6,10 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 from torch import Tensor
 
 from ..formats.files import write_bytes, write_json
-from ..formats.images import to_pil
 from ..formats.pictures import encode_png
 from ..pipeline import learned
 from ..pipeline.options import Options
@@ -19,13 +18,12 @@ from ..pipeline.stages import choose_device
 from ..pixels import pixel_centres, resize, sample
 from ..texture.inpaint import SEEN
 from ..texture.losses import RENDER_SIZE, Target, portrait_target
+from . import report
 from .ablations import Ablations
 from .metrics import Judges, frechet_distance, psnr, ssim
-from .rows import NEEDS, NOISE_STEPS, ROWS
+from .rows import NEEDS, NOISE_STEPS
 
-NOT_RUN = "not run"
-_COLUMNS = {"PSNR": ".2f", "SSIM": ".3f", "LPIPS": ".3f", "FID": ".1f", "Identity": ".3f"}
-_TILE, _LABEL_HEIGHT, _SHEET_PORTRAITS = 160, 20, 24
+_SHEET_PORTRAITS = 24
 
 
 class Evaluation:
@@ -36,7 +34,11 @@ class Evaluation:
     """
 
     def __init__(self, options: Options, rows: list[str], noise_steps: int = NOISE_STEPS) -> None:
-        self.options, self.asked, self.noise_steps = replace(options, delight=0), rows, noise_steps
+        self.options, self.asked, self.noise_steps = (
+            replace(options, delight=0, mesh_colours=False),
+            rows,
+            noise_steps,
+        )
         self.rows = [row for row in rows if all(getattr(options, need) for need in NEEDS[row])]
         plan(replace(options, refine=bool(options.server)))
         self._vgg = learned.vgg(options.vgg, options.models).name if set(self.rows) - {"quick"} else None
@@ -62,12 +64,8 @@ class Evaluation:
             for name, picture in {"portrait": portrait, **renders}.items():
                 self._features[name].append(self._judges.inception(picture))
         if len(self._strips) < _SHEET_PORTRAITS:
-            tiles = [
-                [portrait, *renders.values()],
-                [made.projected[0] * made.confidence[0, ..., None], *textures.values()],
-            ]
-            lines = [torch.cat([resize(tile, (_TILE, _TILE)) for tile in line], 1) for line in tiles]
-            self._strips.append(to_pil(torch.cat(lines)))
+            partial = made.projected[0] * made.confidence[0, ..., None]
+            self._strips.append(report.strip([portrait, *renders.values()], [partial, *textures.values()]))
 
     def means(self) -> dict[str, dict[str, float]]:
         """By row and metric; what was not run is absent."""
@@ -81,19 +79,12 @@ class Evaluation:
         return means
 
     def table(self) -> str:
-        """In Markdown, with notes on how to read it."""
-        means, lines = self.means(), [["Row", *_COLUMNS], ["---"] * (len(_COLUMNS) + 1)]
-        for row in self.asked:
-            got = means.get(row, {})
-            cells = (format(got[name], form) if name in got else NOT_RUN for name, form in _COLUMNS.items())
-            lines.append([f"{row}: {ROWS[row]}", *cells])
-        table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        return table + "\n" + "".join(f"- {note}\n" for note in self._notes())
+        return report.table(self.asked, self.means(), self._notes())
 
     def save(self, folder: Path) -> None:
         record: dict[str, Any] = {"version": 1, "means": self.means(), "notes": self._notes()}
         write_json(folder / "scores.json", record | {"portraits": self.scores})
-        write_bytes(folder / "sheet.png", encode_png(self._sheet()))
+        write_bytes(folder / "sheet.png", encode_png(report.sheet(["portrait", *self.rows], self._strips)))
         write_bytes(folder / "table.md", self.table().encode())
 
     def _score(self, render: Tensor, portrait: Tensor, mask: Tensor, landmarks: Tensor) -> dict[str, float]:
@@ -117,15 +108,6 @@ class Evaluation:
             if lacking := [f"--{need}" for need in NEEDS[row] if not getattr(self.options, need)]:
                 notes.append(f"Row {row} was not run. It needs {' and '.join(lacking)}.")
         return notes
-
-    def _sheet(self) -> Image.Image:
-        names = ["portrait", *self.rows]
-        sheet = Image.new("RGB", (_TILE * len(names), _LABEL_HEIGHT + 2 * _TILE * len(self._strips)), "white")
-        for column, name in enumerate(names):
-            ImageDraw.Draw(sheet).text((column * _TILE + 4, 4), name, "black")
-        for line, strip in enumerate(self._strips):
-            sheet.paste(strip, (0, _LABEL_HEIGHT + line * 2 * _TILE))
-        return sheet
 
 
 def _crop(image: Tensor, target: Target) -> Tensor:

@@ -11,8 +11,9 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 
 from ..formats.checkpoint import expecting, read_tensors
 from ..formats.images import to_pil
+from ..formats.vgg import load_vgg
 from ..models import manifest
-from ..networks.perceptual import Vgg, load_vgg
+from ..networks.perceptual import Vgg
 from ..pixels import resize
 
 # In dlib's order: the outer and inner corner of the left eye, of the right eye, and under the nose.
@@ -26,8 +27,8 @@ def psnr(render: Tensor, portrait: Tensor, mask: Tensor) -> float:
 
 
 def ssim(render: Tensor, portrait: Tensor, mask: Tensor) -> float:
-    pair = (image.movedim(-1, 0)[None] for image in (render, portrait))
-    similarity = structural_similarity_index_measure(*pair, data_range=1.0, return_full_image=True)[1]
+    got, wanted = (image.movedim(-1, 0)[None] for image in (render, portrait))
+    similarity = structural_similarity_index_measure(got, wanted, data_range=1.0, return_full_image=True)[1]
     return float(similarity[0].mean(0)[mask].mean())
 
 

@@ -8,9 +8,10 @@ import io
 import pickle
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from ..errors import AvatarTexError
 from .files import read_bytes
 
 _MAX_MODULES = 1000  # a real generator has about 70
+_TUPLES = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+
+_Opcode = Callable[[Any], None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,10 @@ def read_snapshot(path: Path, name: str = "G_ema") -> Network:
     """The network called `name` in a training snapshot."""
     data = read_bytes(path)
     try:
-        return _flatten(_Unpickler(io.BytesIO(data)).load()[name])
+        network = _flatten(_Unpickler(io.BytesIO(data)).load()[name])
+        if sum(tensor.numel() for tensor in network.tensors.values()) > len(data):
+            raise AvatarTexError("it claims more weights than it holds. Use a file that you trust.")
+        return network
     except AvatarTexError as error:
         raise AvatarTexError(f"{path.name} was refused: {error}") from None
     except Exception as error:  # a damaged pickle can raise anything
@@ -67,16 +74,21 @@ class _Array(list[Any]):
 
 
 def _storage(data: bytes) -> Tensor:
-    # torch's own function of this name unpickles without limits.
-    storage = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-    return torch.empty(0, dtype=storage.dtype).set_(storage._untyped_storage)
+    """One storage as `torch.save` wrote it before 1.6: five pickles, a count and the numbers.
+
+    `torch.load` is no safe reader for it: before torch 2.6, `weights_only` could be got round.
+    """
+    file = io.BytesIO(data)
+    _magic, _protocol, _system, record, _keys = (_Unpickler(file).load() for _ in range(5))
+    dtype, count = record[1](), int.from_bytes(file.read(8), "little")
+    numbers = bytearray(file.read())
+    if len(numbers) != count * dtype.itemsize:
+        raise ValueError("a storage is cut short")
+    return torch.frombuffer(numbers, dtype=dtype) if count else torch.empty(0, dtype=dtype)
 
 
 def _tensor(storage: Tensor, offset: int, size: tuple[int, ...], stride: tuple[int, ...], *_: Any) -> Tensor:
-    tensor = storage.as_strided(size, stride, offset)
-    if tensor.numel() > storage.numel():
-        raise AvatarTexError("it claims more weights than it holds. Use a file that you trust.")
-    return tensor
+    return storage.as_strided(size, stride, offset)
 
 
 _STAND_INS: dict[str, Any] = {
@@ -84,6 +96,10 @@ _STAND_INS: dict[str, Any] = {
     "torch.storage._load_from_bytes": _storage,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch.FloatStorage": lambda: torch.float32,
+    "torch.HalfStorage": lambda: torch.float16,
+    "torch.DoubleStorage": lambda: torch.float64,
+    "torch.LongStorage": lambda: torch.int64,
     "collections.OrderedDict": OrderedDict,
     "dnnlib.util.EasyDict": dict,
     "builtins.set": set,
@@ -95,8 +111,27 @@ _STAND_INS: dict[str, Any] = {
 }
 
 
+def _as_list(load: _Opcode) -> _Opcode:
+    """Turns an opcode's tuple into a list. A deeply nested tuple crashes or hangs Python when hashed."""
+
+    def load_list(unpickler: Any) -> None:
+        load(unpickler)
+        unpickler.stack[-1] = list(unpickler.stack[-1])
+
+    return load_list
+
+
 # Python's unpickler, not the C one, which reserves whatever memory a damaged index asks for.
 class _Unpickler(pickle._Unpickler):
+    dispatch: ClassVar[dict[int, _Opcode]] = {  # type: ignore[misc]
+        code: _as_list(load) if code in _TUPLES else load
+        for code, load in pickle._Unpickler.dispatch.items()
+        if code != pickle.BYTEARRAY8[0]  # it fills as much memory as it claims to need
+    }
+
+    def persistent_load(self, record: Any) -> Any:
+        return record
+
     def find_class(self, module: str, name: str) -> Any:
         wanted = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         if wanted == "dnnlib.tflib.network.Network":
@@ -121,6 +156,15 @@ def _flatten(root: dict[str, Any]) -> Network:
         for name, tensor in {**state["_parameters"], **state["_buffers"]}.items():
             if tensor is not None:
                 network.tensors[prefix + name] = tensor.detach()
-        network.attributes.update({prefix + name: state[name] for name in state if not name.startswith("_")})
+        for name, value in state.items():
+            if _is_plain(value):
+                network.attributes[prefix + name] = list(value) if isinstance(value, list) else value
         waiting.extend((f"{prefix}{name}.", child) for name, child in state["_modules"].items() if child)
     return network
+
+
+def _is_plain(value: Any) -> bool:
+    """A number, text or flat list. A few bytes of nested lists can spell out to gigabytes."""
+    return all(
+        isinstance(item, int | float | str | None) for item in (value if isinstance(value, list) else [value])
+    )

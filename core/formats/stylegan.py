@@ -12,20 +12,23 @@ from .checkpoint import expecting, filled, numbered, read_checkpoint, save_check
 from .snapshot import Network, read_snapshot
 
 SNAPSHOT_LAYOUT = "hifi3d++"  # a snapshot names no layout; this is that of the authors' own
+_WHAT = "a StyleGAN2 or StyleGAN3 generator"
 
 
 def load_stylegan(path: Path, snapshot_layout: str = SNAPSHOT_LAYOUT) -> Generator:
     """The averaged generator in a snapshot, or the generator that `avatartex train stylegan` wrote."""
-    if path.suffix.lower() == ".safetensors":
-        tensors, facts = read_checkpoint(path, "stylegan")
-        network = None
-    else:
-        network, facts = read_snapshot(path), {"layout": snapshot_layout}
-    with expecting(path, "a StyleGAN2 or StyleGAN3 generator"):
-        if network is None:
-            clamp = None if facts["clamp"] == "None" else float(facts["clamp"])
-            network = Network(tensors, {"synthesis.b4.conv1.conv_clamp": clamp})
-        return _generator(network, facts["layout"])
+    if is_snapshot(path):
+        network = read_snapshot(path)
+        with expecting(path, _WHAT):
+            return _generator(network, snapshot_layout)
+    tensors, facts = read_checkpoint(path, "stylegan")
+    with expecting(path, _WHAT):
+        clamp = None if facts["clamp"] == "None" else float(facts["clamp"])
+        return _generator(Network(tensors, {"synthesis.b4.conv1.conv_clamp": clamp}), facts["layout"])
+
+
+def is_snapshot(path: Path) -> bool:
+    return path.suffix.lower() != ".safetensors"
 
 
 def save_stylegan(generator: Generator, path: Path) -> None:
@@ -44,7 +47,12 @@ def _generator(network: Network, layout: str) -> Generator:
     synthesis = _stylegan3 if "synthesis.input.freqs" in network.tensors else _stylegan2
     # StyleGAN2's filter is the same in every network, and is part of our code.
     tensors = {name: tensor for name, tensor in network.tensors.items() if "resample_filter" not in name}
-    return filled(lambda: Generator(Mapping(widths), synthesis(network, widths[-1]), layout), tensors)
+    generator = filled(lambda: Generator(Mapping(widths), synthesis(network, widths[-1]), layout), tensors)
+    # Only drawing shows whether the file's filters, paddings and gains belong together.
+    average = generator.average_texture
+    if average.shape != (generator.size, generator.size, 3) or not average.isfinite().all():
+        raise ValueError("it draws no picture")
+    return generator
 
 
 def _stylegan2(network: Network, w_dim: int) -> Synthesis2:
@@ -69,8 +77,6 @@ def _stylegan3(network: Network, w_dim: int) -> Synthesis3:
         if min(sizes) < 1 or max(sizes) > MAX_TEXTURE_SIZE or layer.weight[1] != channels:
             raise ValueError(f"layer {name} does not fit the one before it")
         size, channels = sizes[-1], layer.weight[0]
-    if channels != 3:
-        raise ValueError(f"it draws {channels} channels")
     return Synthesis3(w_dim, start, layers, float(facts["synthesis.output_scale"]))
 
 

@@ -1,13 +1,10 @@
 """VGG features, for the perceptual loss and for LPIPS."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from ..formats.checkpoint import expecting, filled, read_tensors
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
 
@@ -39,15 +36,3 @@ class Vgg(nn.Module):
                     break
                 x = functional.max_pool2d(x, 2)
         return found
-
-
-def load_vgg(path: Path) -> Vgg:
-    """Reads timm's or torchvision's VGG from safetensors, leaving its classifier on disk."""
-    tensors = read_tensors(path, "features.")[0]
-    with expecting(path, "a VGG network"):
-        if tensors["features.0.weight"].shape[1] != 3:
-            raise ValueError("it does not take colour images")
-        shapes = {
-            int(name.split(".")[1]): (t.shape[0], t.shape[1]) for name, t in tensors.items() if t.ndim == 4
-        }
-        return filled(lambda: Vgg(shapes), tensors).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

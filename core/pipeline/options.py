@@ -10,10 +10,10 @@ from ..errors import AvatarTexError
 from ..formats.files import file_digest, read_json
 from ..limits import MAX_TEXTURE_SIZE, MAX_VIEWS, MIN_TEXTURE_SIZE
 from ..models import CONFIG, default_folder
+from ..texture.schedules import SCHEDULES
 
 PRESETS = CONFIG / "presets"
 DEFAULT_PRESET = "quick"
-SCHEDULES = ("fast", "paper")
 MAX_FACE = 99
 MAX_SEED = 2**63 - 1
 
@@ -40,7 +40,7 @@ class Options:
     inpainter: str | None = None  # a file, or a name in the manifest
     stylegan: str | None = None  # likewise
     vgg: str = "vgg19"  # likewise, for the StyleGAN's loss
-    schedule: str = SCHEDULES[0]
+    schedule: str = "fast"
     refine: bool = False  # with FLUX, on `server`
     refine_workflow: str = "best"  # a name or an API file: FLUX's models, prompt and settings
     fuse_back: bool = True  # after the StyleGAN and FLUX, restore what the portrait showed well
@@ -76,7 +76,7 @@ class Options:
         for name in ("unique3d", "mesh_colours", "refine", "fuse_back"):
             if not isinstance(getattr(self, name), bool):
                 raise AvatarTexError(f"{name} must be true or false, not {getattr(self, name)!r}.")
-        if self.schedule not in SCHEDULES:
+        if self.schedule not in list(SCHEDULES):
             raise AvatarTexError(f"The schedule must be {' or '.join(SCHEDULES)}, not {self.schedule!r}.")
         if not self.formats or not set(self.formats) <= set(FORMATS):
             raise AvatarTexError(f"The format must be one or more of {', '.join(FORMATS)}.")

@@ -45,7 +45,7 @@ class RemoteRefiner:
         pictures = {
             "texture": texture,
             "guide": draw_guide(template, size if isinstance(size, int) else len(texture)),
-            "protect": confidence[..., None].expand_as(texture),  # the host reads grey files inexactly
+            "protect": confidence[..., None].expand_as(texture),
         }
         workflow, inputs = dict(self._part), self._inputs | {"seed": seed}
         for name in pictures.keys() & inputs.keys():
@@ -69,7 +69,9 @@ class RemoteRefiner:
                 raise MissingModelError(
                     f"ComfyUI at {self._client.url} has no node {kind}. Install its pack there."
                 )
-            for name, (choices, *_) in described["input"].get("required", {}).items():
+            for name, (socket, *details) in described["input"].get("required", {}).items():
+                # Nodes on ComfyUI's older interface list their choices in place of a type.
+                choices = details[0].get("options") if socket == "COMBO" else socket
                 value = node["inputs"].get(name)
                 if isinstance(choices, list) and isinstance(value, str) and value not in choices:
                     missing.append(value)

@@ -8,13 +8,16 @@ from ..texture.complete import complete
 from ..texture.delight import delight
 from ..texture.fuse import poisson_fuse
 from ..texture.inpaint import inpaint
+from ..texture.layout import check_layout
 from ..texture.merge import merge_views
-from ..texture.optimize import SCHEDULES, optimize_texture
+from ..texture.optimize import optimize_texture
 from ..texture.project import project
+from ..texture.schedules import SCHEDULES
 from . import learned
 from .options import Options
 from .refine import RemoteRefiner
 from .stages import Stages
+from .templates import choose_template
 
 _FUSE_BACK = "Poisson Fuse again"
 
@@ -25,11 +28,12 @@ def plan(options: Options) -> dict[str, float]:
     require_all([name for name in named if name and name in manifest()], options.models)
     lighting = {"Delight": 0.3} if options.delight else {}
     stages = {"UV Project": 0.4, **lighting, "TexHub Inpaint": 1.0, "Poisson Fuse": 0.4}
+    template = choose_template(options.template, options.models)
     if options.inpainter:
-        learned.inpainter(options.inpainter, options.models)
+        check_layout(learned.inpainter(options.inpainter, options.models).layout, template, "inpainter")
         stages["TexHub Inpaint"] = 5.0
     if options.stylegan:
-        learned.stylegan(options.stylegan, options.models)
+        check_layout(learned.stylegan(options.stylegan, options.models).layout, template, "StyleGAN")
         learned.vgg(options.vgg, options.models)
         stages["StyleGAN W-Optimize"] = 10.0
     if options.refine:

@@ -55,10 +55,8 @@ def portrait_target(head: Head, view: View, texture: Tensor, confidence: Tensor,
     skin = head.template.faces_of("skin")
     corners = view.camera.project(posed(head, view))[head.template.triangles[skin]]
     uvs = head.template.triangle_uvs[skin]
-    seen = corners[sample(confidence[..., None], uvs.mean(1))[:, 0] > 0, :, :2].flatten(0, 1)
-    if not len(seen):
-        raise AvatarTexError("A view's confidence mask is empty. Connect the mask that UV Project gives.")
-    low, high = seen.aminmax(dim=0)
+    seen = sample(confidence[..., None], uvs.mean(1))[:, 0] > 0
+    low, high = corners[seen | ~seen.any(), :, :2].flatten(0, 1).aminmax(dim=0)
     side = float((high - low).max())
     corner = (low + high - side) / 2
     cropped = torch.cat([(corners[..., :2] - corner) * (size / side), corners[..., 2:]], -1)
@@ -72,7 +70,7 @@ def portrait_target(head: Head, view: View, texture: Tensor, confidence: Tensor,
 
 
 class PortraitLoss:
-    """L1 plus VGG distance between renders and portraits, averaged over the head's views.
+    """L1 plus VGG distance between renders and portraits, averaged over all that the views show.
 
     `textures` [N,S,S,3] and `confidence` [N,S,S] are what each view showed.
     """
@@ -86,7 +84,9 @@ class PortraitLoss:
                 f"{len(confidence)} masks came with it. Connect UV Project or Delight for the same head."
             )
         self._head, self._vgg, self._dtype = head, vgg, dtype
-        self._views = list(zip(head.views, textures, confidence, strict=True))
+        self._views = [view for view in zip(head.views, textures, confidence, strict=True) if view[2].any()]
+        if not self._views:
+            raise AvatarTexError("The confidence mask is empty. Connect the mask that UV Project gives.")
         self._targets: dict[int, list[tuple[Target, list[Tensor]]]] = {}
 
     def __call__(self, texture: Tensor) -> Tensor:
@@ -94,7 +94,8 @@ class PortraitLoss:
         if size not in self._targets:
             targets = [portrait_target(self._head, *view, size) for view in self._views]
             self._targets[size] = [(target, self._features(target.image)) for target in targets]
-        return torch.stack([self._distance(texture, *pair) for pair in self._targets[size]]).mean()
+        losses = torch.stack([self._distance(texture, *pair) for pair in self._targets[size]])
+        return _weighted(losses, torch.stack([target.weight.mean() for target, _ in self._targets[size]]))
 
     def _distance(self, texture: Tensor, target: Target, wanted: list[Tensor]) -> Tensor:
         render = target.render(texture)

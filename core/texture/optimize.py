@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -19,43 +18,14 @@ from ..progress import Progress, share, silent
 from .atlas import atlas
 from .layout import check_layout
 from .losses import PortraitLoss, TextureLoss
+from .schedules import SCHEDULES, Phase, Schedule
 
-LATENT_WEIGHT = 0.01  # of the mean squared distance from the inverted code, in deviations of W
+LATENT_WEIGHT = 0.03  # of the mean squared distance from the inverted code, in deviations of W
 _SMALLEST_DRAFT = 32
 _PREVIEW_EVERY = 10
 _GAIN = 0.005  # the share by which the loss must fall to count as progress
 
 Loss = Callable[[Tensor], Tensor]  # of a texture [S,S,3]
-
-
-@dataclass(frozen=True)
-class Phase:
-    space: Literal["z", "w", "w+"]  # in W+ each layer has a code of its own
-    steps: int
-    rate: float  # Adam's
-    shrink: int = 1  # works on drafts this many times smaller
-    # With patience, the rate is in deviations of W and falls off, the phase ends after so many steps
-    # without progress, and the best code is kept. Without, it is plain Adam to the last step.
-    patience: int | None = None
-
-
-@dataclass(frozen=True)
-class Schedule:
-    invert: Sequence[Phase]
-    correct: Sequence[Phase]
-    low_precision: bool = False
-
-
-SCHEDULES = {
-    "fast": Schedule(
-        invert=[Phase("w+", 20, 0.3, 4, patience=4), Phase("w+", 12, 0.15, 2, patience=4)],
-        correct=[Phase("w+", 12, 0.1, 2, patience=3), Phase("w+", 8, 0.05, patience=3)],
-        low_precision=True,
-    ),
-    "paper": Schedule(
-        invert=[Phase("z", 100, 0.001), Phase("w", 500, 0.001)], correct=[Phase("w", 100, 0.001)]
-    ),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +101,9 @@ class _Search:
         self.generator, self.dtype = generator.requires_grad_(False), dtype
         mapping = generator.mapping
         z = torch.randn(256, mapping.z_dim, generator=torch.Generator().manual_seed(seed))
-        self.z, w = z[:1].to(mapping.w_avg), mapping(z.to(mapping.w_avg))
+        w = mapping(z := z.to(mapping.w_avg))
+        # The paper's small steps never get away from an odd start, so it is the most typical of these.
+        self.z = z[(w - w.mean(0)).norm(dim=1).argmin(), None]
         self.mean = w.mean(0).expand(1, generator.synthesis.rows, -1)
         self.deviation = w.var(0).mean().sqrt().clamp(min=1e-6)
 

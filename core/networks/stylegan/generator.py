@@ -1,5 +1,7 @@
 """A generator of either kind."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +20,11 @@ class Generator(nn.Module):
     @property
     def size(self) -> int:
         return self.synthesis.size
+
+    @cached_property
+    def average_texture(self) -> Tensor:
+        """[S,S,3]. It is kept, so it is for a generator that has finished training."""
+        return self.sample(0, truncation=0)
 
     def codes(self, z: Tensor, truncation: float = 1) -> Tensor:
         """`z` [B,Z] as codes [B,rows,W]. A `truncation` below 1 draws them towards the average."""

@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from .layers import Dense, activate, clamped, demodulation, per_channel
 
 _RECOMPUTE_FROM = 128  # pixels. Larger layers are run again in the backward pass, to save memory.
+_CHANNELS_AT_ONCE = 16  # upsampled together, the channels of one 1024 px layer take gigabytes
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class _Layer(nn.Module):
             self.register_buffer(name, None if size is None else torch.zeros(size))
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        styles, weight, gain = self.affine(w), self.weight, self.magnitude_ema.rsqrt()
+        weight: Tensor = self.weight
+        styles, gain = self.affine(w), self.magnitude_ema.rsqrt()
         if self.is_last:
             styles = styles / math.sqrt(weight[0].numel())
         else:
@@ -96,8 +98,10 @@ class _Layer(nn.Module):
             styles = styles * styles.square().mean(1, keepdim=True).rsqrt()
             gain = gain * demodulation(weight, styles)
         x = functional.conv2d(x * per_channel(styles, x), weight.to(x.dtype), padding=weight.shape[-1] - 1)
-        x = self._upsample(torch.addcmul(per_channel(self.bias, x), x, per_channel(gain, x)))
-        return self._downsample((clamped if self.is_last else activate)(x, self.shape.clamp))
+        x = torch.addcmul(per_channel(self.bias, x), x, per_channel(gain, x))
+        bend, clamp = clamped if self.is_last else activate, self.shape.clamp
+        parts = x.split(_CHANNELS_AT_ONCE, 1)
+        return torch.cat([self._downsample(bend(self._upsample(part), clamp)) for part in parts], 1)
 
     def _upsample(self, x: Tensor) -> Tensor:
         up, (before, after), taps = self.shape.up, self.shape.padding, 1

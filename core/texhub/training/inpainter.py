@@ -11,14 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...formats.files import atomic_file
-from ...networks.inpainter import (
-    LATENT_CHANNELS,
-    Inpainter,
-    UnetShape,
-    load_vae,
-    noise_schedule,
-    save_inpainter,
-)
+from ...formats.inpainter import load_vae, save_inpainter
+from ...networks.inpainter import LATENT_CHANNELS, Inpainter, UnetShape, noise_schedule
 from ...networks.precision import autocast
 from ...pixels import resize
 from ...progress import Progress, share, silent
