@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..face import numbering
 from ..face.face import Face
@@ -15,11 +16,15 @@ from ..render.camera import Camera
 from .bounded import bounded_minimum
 from .expression_prior import expression_prior
 from .landmark_errors import PATTERNS
-from .matches import Matches, Sighting, hair_closeness, landmark_matches, outline_matches, shut_eyes, sight
+from .landmark_matches import landmark_matches, shut_eyes
+from .matches import Matches
+from .outline_matches import hair_closeness, outline_matches
+from .shading import shading_rows
 from .shape_space import ShapeSpace
+from .sighting import Sighting, sight
 from .template import Template
 
-P = dict(ident=0.7, free=1.0, styl=3.0, dist=0.3, robust=3.0, steps=8, expr=1.0)
+P = dict(ident=0.7, free=1.0, styl=3.0, dist=0.15, robust=3.0, steps=8, expr=1.0, shade=5)
 _FIRST_OUTLINE_STEP = 3
 _USUAL_DISTANCE = 1.0  # metres from the camera
 _DRAWN_PITCH = 0.01  # radians
@@ -70,7 +75,11 @@ def solve(
                 poses[index] = pose = replace(pose, close_hair=hair_closeness(face, sighting))
             if step >= _FIRST_OUTLINE_STEP:
                 matches += outline_matches(face, sighting, pose.close_hair)
-            rows.append(_linearised(space, sighting, matches, pose))
+            by_code, by_pose, errors = _linearised(space, sighting, matches, pose)
+            if step >= P["shade"] and not rigid and (shading := shading_rows(space, face, sighting)):
+                by_code, errors = torch.cat([by_code, shading[0]]), torch.cat([errors, shading[1]])
+                by_pose = pad(by_pose, (0, 0, 0, len(shading[1])))
+            rows.append((by_code, by_pose, errors))
         change, pose_changes = _step(prior, code, rows, faces, poses, template)
         code = code + change
         poses = [_stepped(pose, each) for pose, each in zip(poses, pose_changes, strict=True)]
@@ -133,7 +142,9 @@ def _pose_prior(template: Template, face: Face, pose: Pose) -> tuple[Tensor, Ten
     doubt = P["expr"] * (1 + 3 * face.stylized)  # a drawn face's odd proportions are its own
     curvature, cost = (each * doubt for each in expression_prior(template.expression_names))
     for side in shut_eyes(face):
-        cost = cost - 1e4 * torch.tensor([name == f"eyeBlink{side.title()}" for name in template.expression_names])
+        cost = cost - 1e4 * torch.tensor(
+            [name == f"eyeBlink{side.title()}" for name in template.expression_names]
+        )
     distance = -float(pose.camera.translation[2])
     too_far = math.log(distance / _likely_distance(face, pose.camera.focal / distance))
     diagonal = torch.ones(sum(_UNBOUNDED))

@@ -6,7 +6,9 @@ from torch import Tensor
 from ..face import numbering
 from ..face.face import Face
 from .bumps import gaussian
-from .matches import FEATURES, Sighting, landmark_matches, outline_matches
+from .landmark_matches import FEATURES, landmark_matches
+from .outline_matches import outline_matches
+from .sighting import Sighting
 from .template import Template
 
 # Radius and standard deviation of the slide, in metres, at each scale.

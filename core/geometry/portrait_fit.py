@@ -18,9 +18,10 @@ from .expression import posed
 from .fairing import faired
 from .fit_solver import Pose, solve
 from .landing import landing_offsets
-from .matches import sight
 from .parts import seat_parts
+from .shading import with_brightness
 from .shape_space import shape_space
+from .sighting import sight
 from .template import Template
 
 
@@ -61,10 +62,10 @@ def _with_far_side(template: Template, offsets: Tensor, pose: Pose) -> Tensor:
 
 
 def _on_cpu(faces: Sequence[Face]) -> list[Face]:
-    """The faces without their pixels, of which the fit needs only the size."""
+    """The faces without their pixels, which may be very many."""
     if not 1 <= len(faces) <= MAX_VIEWS:
         raise AvatarTexError(f"A head takes 1 to {MAX_VIEWS} pictures, not {len(faces)}.")
-    return [moved(replace(face, image=face.image[..., :0]), "cpu") for face in faces]
+    return [moved(replace(with_brightness(face), image=face.image[..., :0]), "cpu") for face in faces]
 
 
 def _with_views(

@@ -28,6 +28,12 @@ class Anchors:
     corners: Tensor  # [N,3] vertex indices
     weights: Tensor  # [N,3] barycentric
 
+    @classmethod
+    def at(cls, vertices: Tensor) -> "Anchors":
+        """On the `vertices` [N] themselves."""
+        corners = vertices[:, None].expand(-1, 3)
+        return cls(corners, torch.full(corners.shape, 1 / 3, device=corners.device))
+
     def on(self, values: Tensor) -> Tensor:
         """Per-vertex `values` [...,V,C] at the anchors: [...,N,C]."""
         return (values[..., self.corners, :] * self.weights[..., None]).sum(-2)

@@ -22,8 +22,8 @@ from ..geometry.template import Template
 from ..head import Head, View
 from ..pixels import blur, resize, sample, smoothstep, spread
 from ..progress import Progress, silent
+from ..render.lighting import fit_lighting
 from .atlas import atlas
-from .lighting import fit_lighting
 from .zones import zones
 
 _SIZE = 256  # about 1.5 mm a texel on the face

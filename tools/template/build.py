@@ -14,6 +14,7 @@ from scipy.spatial import cKDTree
 from ...core.face import numbering
 from ...core.formats.template import BUILTIN, save_template
 from ...core.geometry.template import PARTS, Anchors, Template
+from ...core.pixels import smoothstep
 from .cage import Surface, cut_head
 from .eyes import eyeball
 from .identity import population, principal_shapes, sliders
@@ -72,6 +73,10 @@ def build(source: MakeHuman) -> Template:
     identity = principal_shapes(
         vertices, carry(morphs * shape["scale"]), amounts, importance, _IDENTITY_MODES
     )
+    # The sliders tie the back of the skull to the face in ways that no real population does.
+    back = smoothstep(0.04, -0.06, torch.from_numpy(vertices[:, 2])).numpy() * regions["skin"]
+    identity[..., 2] *= 1 - back
+    vertices[:, 2] += shape["shorter_skull"] * back
     names = source.morph_names("faceunits")
     expressions = carry(np.stack([source.morph(name) for name in names]) * shape["scale"])
     joints = {part: _average(spans[part], len(vertices)) for part in ("eye_left", "eye_right")}

@@ -1,0 +1,66 @@
+"""Where a head's edge should lie in a picture."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..face import numbering
+from ..face.face import Face
+from ..pixels import smoothstep
+from .landmark_errors import PATTERNS
+from .matches import Matches, along
+from .sighting import Sighting
+from .template import Anchors
+
+_ON_SKIN, _ON_HAIR = 0.001, 0.002  # standard deviations in metres
+_SEARCH = 0.035  # metres to each side of the outline
+
+
+def hair_closeness(face: Face, sighting: Sighting) -> float:
+    """1 if the hair's outline is about where a skull's would be, falling to 0 for hair with volume."""
+    index, _, _, gap, found = _edge(face, sighting)
+    thickness = gap.masked_fill(~found, _SEARCH)[sighting.template.regions["scalp"][index] > 0.5]
+    return float(smoothstep(0.016, 0.006, thickness.quantile(0.75))) if len(thickness) else 0
+
+
+def outline_matches(face: Face, sighting: Sighting, close_hair: float) -> Matches:
+    """Where the head's edge meets the background."""
+    regions, scale = sighting.template.regions, sighting.pixels_per_metre
+    index, edge, outward, gap, found = _edge(face, sighting)
+    skin, hair = (face.mask_at(name, edge - outward * 0.003 * scale) for name in ("skin", "hair"))
+    neck, ears = regions["neck"][index], regions["ears"][index]
+    # An ear that is a little higher or lower than the mesh's must not pull the skull or the jaw out.
+    to_ears = torch.cdist(edge, edge).masked_fill(ears < 0.5, torch.inf).amin(1) / scale if len(edge) else gap
+    clear = smoothstep(0.008, 0.022, to_ears).maximum(ears * 0.6).maximum(gap < 0)
+    bare = smoothstep(0.4, 0.8, skin) * (1 - 0.8 * neck) / _ON_SKIN
+    # Well outside the detected jaw, the edge is a beard's.
+    points, marks = sighting.vertices[index], sighting.landmarks[numbering.CHEEKS[0]]
+    jaw = (points[:, 1] < marks[1] - 0.02) & (points[:, 2] > marks[2] - 0.04) & (ears < 0.1)
+    bare *= 1 - jaw * smoothstep(0.008, 0.014, torch.cdist(edge, face.landmarks).amin(1) / scale)
+    covered = smoothstep(0.3, 0.7, hair) * regions["scalp"][index] * close_hair / _ON_HAIR
+    # Whatever covers it, the head cannot stick out into the background.
+    sticks_out = (gap < 0) * (1 - neck) / _ON_HAIR
+    trust = torch.stack([bare, covered, sticks_out]).amax(0) * found * clear
+    pulls = along(outward) * trust[:, None, None]
+    return Matches(Anchors.at(index), pad(edge / scale, (0, 1)), pulls, torch.zeros(len(index), 3, PATTERNS))
+
+
+def _edge(face: Face, sighting: Sighting) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Looks for the person's edge from the head's own.
+
+    Gives the rim's vertices [N], the edge in pixels [N,2], the way out [N,2], how many metres out the
+    edge lies [N], and whether it was found [N].
+    """
+    scale = sighting.pixels_per_metre
+    index, xy, outward = sighting.rim(sighting.template.regions["skin"] > 0.5)
+    steps = torch.linspace(-_SEARCH, _SEARCH, 141)
+    person = face.mask_at("person", xy[:, None] + outward[:, None] * steps[:, None] * scale)
+    leaving = (person[:, :-1] >= 0.5) & (person[:, 1:] < 0.5)
+    step = steps[:-1].abs().expand_as(leaving).masked_fill(~leaving, 1).argmin(1, keepdim=True)
+    before, after = person.gather(1, step)[:, 0], person.gather(1, step + 1)[:, 0]
+    gap = steps[step[:, 0]] + (steps[1] - steps[0]) * (before - 0.5) / (before - after).clamp(min=1e-3)
+    gap = gap * leaving.any(1)
+    edge = xy + outward * gap[:, None] * scale
+    corner, far = xy.new_tensor(face.window).view(2, 2)
+    framed = torch.minimum(edge - corner, far - edge).amin(1) > 2 + 0.002 * scale
+    return index, edge, outward, gap, leaving.any(1) & framed
