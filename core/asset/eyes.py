@@ -110,9 +110,8 @@ def _snapped_iris(face: Face, side: str) -> Tensor:
     ends = []
     for direction in (across, -across):
         xy = iris[0] + reach[:, None] * direction + rows
-        white = sample(face.image, xy / xy.new_tensor(face.image.shape[1::-1])).amin(
-            (0, 2)
-        )  # past catchlights
+        uv = (xy / xy.new_tensor(face.image.shape[1::-1])).to(face.image.device)
+        white = sample(face.image, uv).amin((0, 2)).to(xy.device)  # the darkest row misses the catchlights
         white = white.square() / white.amax().clamp(min=0.1)  # so that the pupil's edge counts for less
         inside = torch.minimum(*_between_lids(face, side, xy[1, 2:-2])) > 0
         rise = (white[4:] - white[:-4]) * inside * (-((reach[2:-2] - 1) / 0.6).square()).exp()
@@ -168,7 +167,7 @@ def _read(image: Tensor, xy: Tensor, outline: Tensor, size: int) -> Tensor:
     high = (high + margin).ceil().minimum(limit).maximum(low + 1)
     (left, top), (right, bottom) = low.long().tolist(), high.long().tolist()
     crop = resize(image[top:bottom, left:right], (min(bottom - top, size), min(right - left, size)))
-    return sample(crop, (xy - low) / (high - low))
+    return sample(crop.to(xy.device), (xy - low) / (high - low))
 
 
 def _between_lids(face: Face, side: str, xy: Tensor) -> tuple[Tensor, Tensor]:
