@@ -55,6 +55,17 @@ def test_the_templates_own_blink_would_not_cover_huge_eyes():
     assert eyeball_showing(assemble(naive, grainy_skin(size=64)), head, {}) > 0.02
 
 
+def test_the_lash_line_of_a_huge_eye_comes_down_in_one_piece():
+    head = shapes()["anime"]
+    template = head.template
+    drop = expression_offsets(head)[template.expression_names.index("eyeBlinkLeft"), :, 1]
+    top, bottom = template.landmarks[[386, 374]].on(head.vertices)
+    aside, above, ahead = (head.vertices - top).T
+    band = (aside.abs() < 0.002) & (above > 0) & (above < 0.3 * (top - bottom)[1]) & (ahead > 0)
+    band = drop[band & template.vertices_of("skin")]
+    assert len(band) > 4 and band.max() < 0.85 * band.min() < -0.005
+
+
 def test_lower_teeth_follow_the_jaw_as_one_and_upper_teeth_stay():
     head = person(1)
     template = head.template

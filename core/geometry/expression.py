@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from ..curves import piecewise_linear
 from ..face import numbering
 from ..head import Head, View
 from ..pixels import smoothstep
@@ -18,6 +19,8 @@ from .opening import opening
 from .template import Template
 
 _LID_OVERLAP = 0.0014  # metres that the upper lid passes below the lower one, and in front of it
+_HUGE_EYE = (0.011, 0.016)  # the height from which an eye is taken for a drawn one
+_LASHES = 0.35  # of that height: how far above the lid a drawn lash line reaches
 _LIP_OVERLAP = 0.0001
 _LIP_LINING = 0.0015  # how much farther each lip reaches where it is hidden, so that no slanted view gets in
 _AJAR = (0.002, 0.004)  # lips less far apart than this are meant to be shut
@@ -67,6 +70,7 @@ def _adapt(template: Template, vertices: Tensor) -> Tensor:
             offsets.index_fill_(0, _behind_lips(template), 0)
         if feature in EYES and name.startswith("eyeBlink"):
             _shut_lids(template, feature, vertices, offsets)
+            _carry_lashes(template, feature, vertices, offsets)
         if feature in balls:
             _follow_ball(template, feature, balls[feature], vertices, original, offsets)
         if _keeps_lips_shut(template)[index]:
@@ -149,6 +153,25 @@ def _shut_lids(template: Template, part: str, vertices: Tensor, offsets: Tensor)
         shut = vertices + offsets
         excess = eye.spread(_widest((eye.gaps(shut) + overlap).clamp(min=0)), shut)
         offsets[eye.vertex, 1] -= closing * eye.smoothed(excess, steps) * 0.75
+
+
+def _carry_lashes(template: Template, part: str, vertices: Tensor, offsets: Tensor) -> None:
+    """Brings the band above a huge eye down in one piece. Stretched, its lash line would be a black patch."""
+    eye = opening(template, part)
+    height = eye.gaps(vertices).amax()
+    if (huge := smoothstep(*_HUGE_EYE, height)) == 0:
+        return
+    lid = eye.outlines[0]
+    edge, order = lid.on(vertices), lid.on(vertices)[:, 0].argsort()
+    x, y, z = vertices.T.contiguous()
+    level, depth, drop = (
+        piecewise_linear(edge[order, 0], values[order], x)
+        for values in (edge[:, 1], edge[:, 2], lid.on(offsets)[:, 1])
+    )
+    beyond = (x - x.clamp(edge[:, 0].amin(), edge[:, 0].amax())).abs()
+    share = smoothstep(2 * _LASHES * height, _LASHES * height, y - level) * smoothstep(0.004, 0, beyond)
+    share *= (y > level) * (z > depth - 0.001) * _on_skin(template)
+    offsets[:, 1] += huge * (share * drop - offsets[:, 1]).clamp(max=0) * (share > 0)
 
 
 def _follow_ball(
