@@ -18,7 +18,7 @@ from .models import FaceModels, load_face_models
 from .own_masks import with_own_masks
 from .parser import KEY_POINTS
 from .pinning import Pinned, apply_pins, pinned_landmarks, pins_belong, pins_suffice
-from .reading import read_head
+from .reading import Reading, read_head
 from .search import search
 from .spectacles import wears_spectacles
 from .warp import place_mean_face
@@ -29,6 +29,7 @@ __all__ = ["MIN_FACE_PIXELS", "FaceModels", "NoFaceError", "find_face", "find_la
 MIN_FACE_PIXELS = 40  # from forehead to chin
 _CLOSE_UP = 0.6  # of the head's square
 _DRAWN = 0.12  # the parser's `stylized` from which it looks again, closer
+_FAR_APART = 0.08  # of the face's size. Where both networks are right they are within 0.03
 _GUESS = 0.3  # the weight of a landmark that only follows others
 
 
@@ -79,6 +80,8 @@ def find_face(
     readings = [choice.reading or read_head(image, head_square(points), models)]
     stylized = readings[0].stylized
     drawn = stylized > _DRAWN and (choice.points is not None or choice.reading is not None)
+    if choice.points is not None and not drawn and _contradicts(readings[0], points):
+        points, depths, weights = _starting_landmarks(image, Choice(None, readings[0]), pinned, models)
     progress(0.6)
     if drawn or wears_spectacles(readings[0], points):
         rough = readings[0].landmarks(models) if drawn else points
@@ -153,6 +156,12 @@ def _starting_landmarks(
         return choice.reading.landmarks(models), None, weights
     targets = weights.new_tensor(list(pinned.values()))
     return place_mean_face(list(pinned), targets, models.parser.mean_face), None, weights
+
+
+def _contradicts(reading: Reading, points: Tensor) -> bool:
+    """Whether the parser sees the face elsewhere. On a profile MediaPipe may invent one on the cheek."""
+    gap = (reading.points - points[KEY_POINTS]).norm(dim=1).median()
+    return reading.presence > 0 and bool(gap > _FAR_APART * face_square(points).side / MARGIN)
 
 
 def _given_landmarks(given: Tensor, mean_face: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from ..networks.precision import autocast, quick_dtype
 from .crop import Square, cut
 from .dinov2 import patch_features
 from .models import FaceModels
@@ -28,7 +29,9 @@ class Reading:
 def read_head(image: Tensor, square: Square, models: FaceModels) -> Reading:
     """Parses `square` of `image` [H,W,3]. This is the costly step of finding a face."""
     crop = cut(image, square, SIZE, models.device, OUTSIDE)[None]
-    parsed = models.parser(crop, patch_features(models.backbone, crop))
+    with autocast(models.device, quick_dtype(models.device)):
+        features = patch_features(models.backbone, crop)
+    parsed = models.parser(crop, features.float())
     points, scatter = parsed.points()
     return Reading(
         square,

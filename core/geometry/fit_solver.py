@@ -16,7 +16,7 @@ from ..render.camera import Camera
 from .bounded import bounded_minimum
 from .expression_prior import expression_prior
 from .landmark_errors import PATTERNS
-from .landmark_matches import landmark_matches, shut_eyes
+from .landmark_matches import landmark_matches
 from .matches import Matches
 from .outline_matches import hair_closeness, outline_matches
 from .shading import shading_rows
@@ -24,8 +24,10 @@ from .shape_space import ShapeSpace
 from .sighting import Sighting, sight
 from .template import Template
 
-P = dict(ident=0.7, free=1.0, styl=3.0, dist=0.15, robust=3.0, steps=8, expr=1.0, shade=5)
-_FIRST_OUTLINE_STEP = 3
+_STEPS = 8
+_FIRST_OUTLINE_STEP, _FIRST_SHADING_STEP = 3, 5
+_OUTLIER = 3.0  # standard deviations from which a match counts for less
+_DISTANCE_SPREAD = 0.15  # of its log. It is tight because a near lens and a long nose look alike
 _USUAL_DISTANCE = 1.0  # metres from the camera
 _DRAWN_PITCH = 0.01  # radians
 _NECK_SWAY = 0.012  # metres, one standard deviation at the base of the neck
@@ -61,9 +63,9 @@ def solve(
     at_rest = torch.zeros(len(template.expressions)), torch.zeros(3), torch.zeros(PATTERNS)
     poses = [Pose(_first_camera(template.landmarks.on(start), face), *at_rest) for face in faces]
     code, sealing = torch.zeros(space.size), _sealed_lips(space)
-    stiffness = space.deviations(P["ident"], P["free"], 1 + P["styl"] * stylized) ** -2
-    for step in range(P["steps"]):
-        progress(step / P["steps"])
+    stiffness = space.deviations(boldness=1 + 3 * stylized) ** -2
+    for step in range(_STEPS):
+        progress(step / _STEPS)
         # The camera settles first, so that the shape does not take up its error.
         prior = torch.diag(stiffness * (1e8 if rigid else 1 + 100 / 10**step)) + sealing.T @ sealing
         neutral, rows = start + space.offsets(code), []
@@ -76,7 +78,7 @@ def solve(
             if step >= _FIRST_OUTLINE_STEP:
                 matches += outline_matches(face, sighting, pose.close_hair)
             by_code, by_pose, errors = _linearised(space, sighting, matches, pose)
-            if step >= P["shade"] and not rigid and (shading := shading_rows(space, face, sighting)):
+            if step >= _FIRST_SHADING_STEP and not rigid and (shading := shading_rows(space, face, sighting)):
                 by_code, errors = torch.cat([by_code, shading[0]]), torch.cat([errors, shading[1]])
                 by_pose = pad(by_pose, (0, 0, 0, len(shading[1])))
             rows.append((by_code, by_pose, errors))
@@ -116,7 +118,7 @@ def _linearised(
     seen = turned + camera.translation
     misses = sighting.measure(points) - matches.targets + matches.patterns @ pose.quirks
     errors = (matches.pulls @ misses[..., None])[..., 0]
-    robust = (1 + errors.square().sum(1, keepdim=True) / P["robust"] ** 2) ** -P.get("pow", 0.4)
+    robust = (1 + errors.square().sum(1, keepdim=True) / _OUTLIER**2) ** -0.4
     pulls = matches.pulls * robust[..., None]
 
     x, y, z = seen.unbind(1)
@@ -139,16 +141,11 @@ def _linearised(
 
 def _pose_prior(template: Template, face: Face, pose: Pose) -> tuple[Tensor, Tensor]:
     """The prior's curvature [P,P] and slope [P] at `pose`."""
-    doubt = P["expr"] * (1 + 3 * face.stylized)  # a drawn face's odd proportions are its own
-    curvature, cost = (each * doubt for each in expression_prior(template.expression_names))
-    for side in shut_eyes(face):
-        cost = cost - 1e4 * torch.tensor(
-            [name == f"eyeBlink{side.title()}" for name in template.expression_names]
-        )
+    curvature, cost = expression_prior(template.expression_names, face)
     distance = -float(pose.camera.translation[2])
     too_far = math.log(distance / _likely_distance(face, pose.camera.focal / distance))
     diagonal = torch.ones(sum(_UNBOUNDED))
-    diagonal[6] = (P["dist"] * (1 - 0.9 * face.stylized)) ** -2
+    diagonal[6] = (_DISTANCE_SPREAD * (1 - 0.9 * face.stylized)) ** -2
     slopes = [
         torch.zeros(6),
         diagonal[6:7] * too_far,

@@ -7,23 +7,15 @@ from torch.nn.functional import normalize, pad
 from ..face import numbering
 from ..face.face import Face
 from ..pixels import smoothstep
+from .expression_prior import shut_eyes
 from .landmark_errors import landmark_errors
 from .matches import Matches, along
 from .sighting import Sighting
 from .template import Anchors
 
-SIGMA = dict(
-    feature=0.0004,
-    plain=0.001,
-    pin=0.0002,
-    depth=0.003,
-    outline=0.001,
-    hair=0.002,
-    pattern=1.0,
-    noise=3.0,
-    bias=1.0,
-)
-_SHUT = 0.15  # of an eye's width; narrow open eyes have 0.25
+# Standard deviations in metres, on top of the detector's measured noise.
+_FEATURE, _PLAIN, _DEPTH, _PIN = 0.0004, 0.001, 0.003, 0.0002
+_NOISE_GAIN = 3.0  # it errs more on people than on the renders that it was measured on
 # The landmarks that lie on edges which the detector can see; it guesses the rest.
 FEATURES = [
     *numbering.EYE["left"], *numbering.EYE["right"], *numbering.BROW["left"], *numbering.BROW["right"],
@@ -39,42 +31,24 @@ def landmark_matches(face: Face, sighting: Sighting) -> Matches:
     errors = landmark_errors(sighting.camera, sighting.landmarks.mean(0))
     depths = torch.zeros(count) if face.depths is None else face.depths[:count] - face.depths[:count].mean()
     found = torch.cat([face.landmarks[:count], depths[:, None]], 1) / sighting.pixels_per_metre
-    targets = found - errors.bias * detected * SIGMA["bias"]
-    free_depth = pad(
-        torch.stack([torch.full((count,), 0.01), found[:, 2] * SIGMA.get("gain", 0.03)], 1)[:, None],
-        (0, 0, 2, 0),
-    )
-    patterns = torch.cat([errors.patterns.permute(1, 2, 0) * SIGMA["pattern"], free_depth], 2)
+    targets = found - errors.bias * detected
+    free_depth = torch.stack([torch.full((count,), 0.01), found[:, 2] * 0.03], 1)
+    patterns = torch.cat([errors.patterns.permute(1, 2, 0), pad(free_depth[:, None], (0, 0, 2, 0))], 2)
 
-    floor = torch.tensor(
-        [SIGMA["plain"] * (1 + 3 * face.stylized + 8 * face.drawn)] * 2 + [SIGMA["depth"]]
-    ).repeat(count, 1)
-    floor[FEATURES, :2] = SIGMA["feature"]
+    plain = _PLAIN * (1 + 3 * face.stylized + 8 * face.drawn)
+    floor = torch.tensor([plain, plain, _DEPTH]).repeat(count, 1)
+    floor[FEATURES, :2] = _FEATURE
     floor[_SKETCHED, :2] += 0.004 * face.drawn
-    floor[numbering.OVAL, :2] = SIGMA["plain"]
-    trust = (face.weights[:count] * _shown(sighting))[:, None] / torch.hypot(
-        floor, errors.noise * SIGMA["noise"]
-    )
+    floor[numbering.OVAL, :2] = _PLAIN
+    trust = (face.weights[:count] * _shown(sighting))[:, None] / floor.hypot(errors.noise * _NOISE_GAIN)
     trust[:, 2] *= 0 if face.depths is None else detected**2
     for side in shut_eyes(face):  # the blink takes the upper lid all the way, wherever it was detected
         trust[numbering.UPPER_LID[side][1:-1]] = 0
     pinned = [index for index in face.pins if index < count]
-    trust[pinned, :2], targets[pinned, :2], patterns[pinned, :2] = 1 / SIGMA["pin"], found[pinned, :2], 0
+    trust[pinned, :2], targets[pinned, :2], patterns[pinned, :2] = 1 / _PIN, found[pinned, :2], 0
     matches = Matches(sighting.template.landmarks[:count], targets, torch.diag_embed(trust), patterns)
     drawn = [index for index in numbering.OVAL if face.stylized > 0.5 or index in face.pins]
     return _slid_to_edge(matches, torch.tensor(drawn, dtype=torch.long), sighting)
-
-
-def shut_eyes(face: Face) -> list[str]:
-    """The sides whose lids meet. The detector never quite closes them."""
-    sides = []
-    for side, upper in numbering.UPPER_LID.items():
-        top, bottom, outer, inner = face.landmarks[
-            [upper[4], numbering.LOWER_LID[side][4], upper[0], upper[-1]]
-        ]
-        if (top - bottom).norm() < _SHUT * (outer - inner).norm():
-            sides.append(side)
-    return sides
 
 
 def _slid_to_edge(matches: Matches, oval: Tensor, sighting: Sighting) -> Matches:

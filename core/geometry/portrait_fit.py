@@ -1,5 +1,6 @@
 """Fit Portrait: a head from the landmarks and outlines of one or more pictures."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,12 +25,16 @@ from .shape_space import shape_space
 from .sighting import sight
 from .template import Template
 
+MAX_TURN = 60  # degrees. Beyond it the detector puts lips and nose beside the face
+_PINS_FOR_A_PROFILE = 6
+
 
 def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress = silent) -> Head:
     """One neutral head, with a view for each of `faces`, on the template's device."""
     device, template = template.vertices.device, moved(template, "cpu")
     lean_faces = _on_cpu(faces)
     vertices, poses = solve(shape_space(template), lean_faces, share(progress, 0, 0.8))
+    _check_turns(faces, poses)
 
     # What the pictures agree on, away from any expression, is the person's own shape.
     own = torch.zeros_like(vertices)
@@ -52,6 +57,17 @@ def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) ->
     lean_faces = _on_cpu(faces)
     poses = solve(shape_space(shaped), lean_faces, progress, rigid=True)[1]
     return _with_views(head, faces, lean_faces, poses, device)
+
+
+def _check_turns(faces: Sequence[Face], poses: list[Pose]) -> None:
+    for number, (face, pose) in enumerate(zip(faces, poses, strict=True), 1):
+        x, _, z = pose.camera.position.tolist()
+        if abs(math.degrees(math.atan2(x, z))) > MAX_TURN + 2 and len(face.pins) < _PINS_FOR_A_PROFILE:
+            which = f"In picture {number} the" if len(faces) > 1 else "The"
+            raise AvatarTexError(
+                f"{which} head is turned more than {MAX_TURN} degrees, too far to place its features. Use a "
+                f"picture that shows both eyes, or place {_PINS_FOR_A_PROFILE} or more pins on this one."
+            )
 
 
 def _with_far_side(template: Template, offsets: Tensor, pose: Pose) -> Tensor:

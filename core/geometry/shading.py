@@ -21,7 +21,9 @@ from .shape_space import ShapeSpace
 from .sighting import Sighting
 from .template import Anchors, Template
 
-Q = dict(diff=0.05, same=0.15, gap=0.006, reach=0.003, rob=1.5)
+# Standard deviations of the log brightness: between the two sides, and of what they share.
+_BETWEEN, _SHARED = 0.06, 0.15
+_GAP, _REACH = 0.006, 0.003  # metres between spots, and to the vertices that give each its slope
 _PIXELS = 256
 _SIDE_LIGHT = (0.05, 0.12)  # the mean log ratio between the two sides, from which it counts
 _NUDGE = 0.01
@@ -67,9 +69,9 @@ def shading_rows(space: ShapeSpace, face: Face, sighting: Sighting) -> tuple[Ten
     )
 
     columns = torch.cat([(rendered - seen)[..., None], _by_light(lighting, normals), by_code], -1)
-    rows = torch.cat([(columns[0] - columns[1]) / Q["diff"], (columns[0] + columns[1]) / 2 / Q["same"]])
+    rows = torch.cat([(columns[0] - columns[1]) / _BETWEEN, (columns[0] + columns[1]) / 2 / _SHARED])
     # Cast shadows, highlights and marks fit no shape.
-    rows = rows * (weight.repeat(2) * amount / (1 + (rows[:, 0] / Q["rob"]).square())).sqrt()[:, None]
+    rows = rows * (weight.repeat(2) * amount / (1 + (rows[:, 0] / 1.5).square())).sqrt()[:, None]
     by_light = rows[:, 1:8]
     rows = rows - by_light @ torch.linalg.solve(by_light.T @ by_light + torch.eye(7), by_light.T @ rows)
     return rows[:, 8:], rows[:, 0]
@@ -91,15 +93,15 @@ def _stencils(template: Template) -> Tensor:
     features = [*numbering.EYE.values(), *numbering.BROW.values(), numbering.LIPS, numbering.NOSE_BASE]
     marks = template.landmarks[[index for feature in features for index in feature]].on(points)
     plain = (torch.cdist(points, marks).amin(1) > 0.006) & (regions["lips"] < 0.1) & (regions["face"] > 0.3)
-    centres = spaced(points[plain & (points[:, 0] > 0.003)], Q["gap"])
+    centres = spaced(points[plain & (points[:, 0] > 0.003)], _GAP)
     on_face = ((regions["face"] > 0) & template.vertices_of("skin")).nonzero()[:, 0]
     centre = on_face[torch.cdist(centres, points[on_face]).argmin(1)]
     normals = vertex_normals(points, template.triangles)[centre]
-    across = normalize(torch.linalg.cross(torch.tensor([[0.0, 1, 0.05]]), normals), dim=1) * Q["reach"]
+    across = normalize(torch.linalg.cross(torch.tensor([[0.0, 1, 0.05]]), normals), dim=1) * _REACH
     up = torch.linalg.cross(normals, across)
     around = centres[:, None] + torch.stack([across * 0, across, -across, up, -up], 1)
     left = on_face[torch.cdist(around, points[on_face][None]).argmin(-1)]
     corners = points[left]
     area = torch.linalg.cross(corners[:, 1] - corners[:, 2], corners[:, 3] - corners[:, 4])
-    left = left[(area * normals).sum(1) > Q["reach"] ** 2]
+    left = left[(area * normals).sum(1) > _REACH**2]
     return torch.stack([left, template.mirror[left]])

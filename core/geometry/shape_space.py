@@ -13,6 +13,7 @@ from .template import Anchors, Template
 
 # Radius of the bumps, their standard deviation on a human head, and whether only the face has them.
 _LAYERS = ((0.06, 0.002, False), (0.028, 0.0007, False), (0.013, 0.0005, True))
+_IDENTITY_SPREAD = 0.7  # the modes come from sliders, which vary more than people do
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,10 @@ class ShapeSpace:
         """[V,3] where the fit of a drawn face starts."""
         return cartoon_offsets(self.template)
 
-    def deviations(self, identity: float, free_form: float, boldness: float) -> Tensor:
+    def deviations(self, boldness: float) -> Tensor:
         """The prior [D]. `boldness` frees only what a front view shows, so that the depth stays a head's."""
-        along = torch.tensor([boldness, boldness, 1]) * free_form
-        modes = torch.full((len(self.template.identity),), identity)
+        along = torch.tensor([boldness, boldness, 1])
+        modes = torch.full((len(self.template.identity),), _IDENTITY_SPREAD)
         return torch.cat([modes, along.repeat_interleave(self.bumps.shape[2])])
 
     def offsets(self, code: Tensor) -> Tensor:

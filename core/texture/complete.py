@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..head import Head
-from ..pixels import resize, sample, smoothstep, spread
+from ..pixels import blur, resize, sample, smoothstep, spread
 from ..progress import Progress, silent
 from .atlas import atlas
 from .layers import read_layers
@@ -62,7 +62,5 @@ def with_far_side(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tens
 
 
 def _faded(values: Tensor, known: Tensor) -> Tensor:
-    from ..pixels import blur
-
     near = blur(known[..., None], len(known) / 20)
     return blur(spread(values, known), 1) * smoothstep(0, 0.15, near)

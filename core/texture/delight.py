@@ -77,10 +77,7 @@ class _Layout:
 def _layout(template: Template) -> _Layout:
     small, regions = atlas(template, _SIZE), template.regions
     marks = template.landmarks.on(template.vertices)
-    x, y, _ = template.vertices.unbind(1)
-    # A beard's upper edge climbs from under the nose to the sideburns.
-    top = marks[numbering.NOSE_BASE[3], 1] + 0.035 * smoothstep(0.045, 0.075, x.abs())
-    beard = smoothstep(0.004, -0.006, y - top) * smoothstep(0.55, 0.15, regions["neck"])
+    beard = zones(template).beard
 
     def away_from(outlines: Iterable[list[int]], near: float, far: float) -> Tensor:
         points = marks[[index for outline in outlines for index in outline]]

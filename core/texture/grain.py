@@ -1,19 +1,20 @@
-"""Fine detail for unseen skin and hair, quilted from patches of what was seen.
+"""Fine detail for unseen skin and curly hair, quilted from patches of what was seen.
 
 The patches are laid out on the surface and not in UV space, so they keep their true size and run
 across seams.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ..pixels import blur, sample, smoothstep
 
-_CANDIDATES = 1500
+_CANDIDATES = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,21 +25,34 @@ class Swatch:
     places: Tensor  # [N,2] in 0..1
     directions: Tensor  # [N,2] unit, along the strands
     colours: Tensor  # [N,3]
-    energies: Tensor  # [N] root mean square of the detail
+    loudness: Tensor  # [N] the strength of the detail, 1 being the median
     strandiness: Tensor  # [N] from 0 for curls or pores to 1 for straight strands
     pixels_per_metre: float
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
-    """Patches of the surface."""
+class Quilt:
+    """Cells over the surface, each showing one place of a swatch."""
 
+    detail: Tensor  # [h,w,3] the swatch's
     centres: Tensor  # [C,3]
-    along: Tensor  # [C,3] the way that hair is combed
-    across: Tensor  # [C,3]
-    vertex: Tensor  # [C] a vertex near each centre
+    maps: Tensor  # [C,2,4] affine, from the surface to the swatch
     of_vertex: Tensor  # [V,K] the cells nearest to each vertex
     spacing: float
+
+    def at(self, points: Tensor, near: Tensor) -> Tensor:
+        """The detail [N,3] at surface `points` [N,3], each close to the vertex `near` [N]."""
+        candidates = self.of_vertex.index_select(0, near)
+        distance = (self.centres[self.of_vertex].index_select(0, near) - points[:, None]).square().sum(-1)
+        distance, order = distance.topk(2, largest=False)
+        second = smoothstep(0.3 * self.spacing**2, 0, distance[:, 1] - distance[:, 0])[:, None] * 0.5
+        homogeneous = pad(points, (0, 1), value=1)[:, None]
+        first_detail, second_detail = (
+            sample(self.detail, (self.maps.index_select(0, cell) * homogeneous).sum(-1))
+            for cell in candidates.gather(1, order).T
+        )
+        # Dividing by the weights' length keeps the contrast where two patches overlap.
+        return first_detail.lerp(second_detail, second) / torch.hypot(second, 1 - second)
 
 
 def swatch(
@@ -64,45 +78,47 @@ def swatch(
     places = torch.stack([(picked % width + 0.5) / width, (picked // width + 0.5) / height], 1)
     directions = torch.stack([-angle.sin(), angle.cos()], 1)
     strandiness = torch.hypot(cosine, sine) / (total + 1e-8)
+    loudness = energy.sqrt() / (energy.sqrt().median() + 1e-3)
     return Swatch(
-        detail, places, directions, low.flatten(0, 1)[picked], energy.sqrt(), strandiness, pixels_per_metre
+        detail, places, directions, low.flatten(0, 1)[picked], loudness, strandiness, pixels_per_metre
     )
 
 
-def cells(vertices: Tensor, normals: Tensor, flow: Tensor, where: Tensor, spacing: float) -> Cells:
-    """Cells about `spacing` metres apart over the `vertices` [V,3] in `where` [V], combed along `flow` [V,3]."""
+def without_lines(source: Swatch) -> Swatch:
+    """Flattens what stands far out from the detail round it, such as a line of ink on flat colour."""
+    roots = source.detail.abs().mean(-1, keepdim=True).sqrt()
+    limit = 3.5 * blur(roots, max(0.005 * source.pixels_per_metre, 1)).square() + 1e-4
+    return replace(source, detail=limit * (source.detail / limit).tanh())
+
+
+def quilt(
+    source: Swatch,
+    vertices: Tensor,
+    normals: Tensor,
+    where: Tensor,
+    spacing: float,
+    cost: Callable[[Tensor], Tensor],
+    random: torch.Generator,
+) -> Quilt:
+    """Cells about `spacing` metres apart over the `vertices` [V,3] in `where` [V], their grain upright.
+
+    `cost` takes a vertex of each cell [C], and says how badly each of the swatch's places suits it [C,N].
+    """
     index = where.nonzero()[:, 0]
     box = ((vertices[index] / spacing).floor().long() * index.new_tensor([1, 1 << 10, 1 << 20])).sum(1)
     label = box.unique(return_inverse=True)[1]
     vertex = index.new_zeros(int(label.max()) + 1).scatter_reduce(0, label, index, "amax")
-    across = normalize(torch.linalg.cross(normals[vertex], flow[vertex]), dim=1)
-    nearest = cKDTree(vertices[vertex].cpu().numpy()).query(vertices.cpu().numpy(), 4)[1]
+    centres, normals = vertices[vertex], normals[vertex]
+    nearest = cKDTree(centres.cpu().numpy()).query(vertices.cpu().numpy(), 4)[1]
     of_vertex = torch.from_numpy(nearest).to(vertex.device).clamp(max=len(vertex) - 1)
-    return Cells(
-        vertices[vertex], torch.linalg.cross(across, normals[vertex]), across, vertex, of_vertex, spacing
-    )
 
-
-def lookups(source: Swatch, layout: Cells, picks: Tensor, stretch: float) -> Tensor:
-    """For each cell, the affine map [C,2,4] from the surface to the place `picks` [C] of the swatch."""
+    chance = torch.rand(len(vertex), len(source.places), generator=random).to(vertex.device)
+    picks = (cost(vertex) + 1.5 * chance).argmin(1)
+    sideways = normalize(torch.linalg.cross(normals, normals.new_tensor([[0, -1, -0.15]])), dim=1)
     along = source.directions[picks]
-    across = torch.stack([-along[:, 1], along[:, 0]], 1)
-    linear = along[:, :, None] * layout.along[:, None] / stretch + across[:, :, None] * layout.across[:, None]
+    axes = torch.stack([along, torch.stack([-along[:, 1], along[:, 0]], 1)], 2)
+    linear = axes @ torch.stack([torch.linalg.cross(sideways, normals), sideways], 1)
     height, width = source.detail.shape[:2]
     linear = linear * (source.pixels_per_metre / linear.new_tensor([width, height]))[:, None]
-    return torch.cat([linear, source.places[picks, :, None] - linear @ layout.centres[..., None]], 2)
-
-
-def quilt(source: Swatch, layout: Cells, maps: Tensor, points: Tensor, near: Tensor) -> Tensor:
-    """The detail [N,3] at surface `points` [N,3], each close to the vertex `near` [N]."""
-    candidates = layout.of_vertex.index_select(0, near)
-    distance = (layout.centres[candidates] - points[:, None]).square().sum(-1)
-    distance, order = distance.topk(2, largest=False)
-    second = smoothstep(0.3 * layout.spacing**2, 0, distance[:, 1] - distance[:, 0])[:, None] * 0.5
-    homogeneous = torch.nn.functional.pad(points, (0, 1), value=1)[:, None]
-    first_detail, second_detail = (
-        sample(source.detail, (maps.index_select(0, cell) * homogeneous).sum(-1))
-        for cell in candidates.gather(1, order).T
-    )
-    # Dividing by the weights' length keeps the contrast where two patches overlap.
-    return first_detail.lerp(second_detail, second) / torch.hypot(second, 1 - second)
+    maps = torch.cat([linear, source.places[picks, :, None] - linear @ centres[..., None]], 2)
+    return Quilt(source.detail, centres, maps, of_vertex, spacing)

@@ -12,6 +12,7 @@ from ..pixels import resize, sample, smoothstep
 from ..progress import Progress, silent
 from .atlas import Atlas, atlas
 from .lookup import Lookup
+from .stains import stains
 from .zones import zones
 
 _TEXELS_AT_ONCE = 1 << 20
@@ -47,6 +48,8 @@ def project(
             confidence = (lookup.shown(places, mask) * trusted).sum(1) * smoothstep(*_GRAZING, places[:, 3])
             confidences[index, batch] = confidence.clamp(max=1)
             textures[index, batch] = _filtered(levels, places[:, :2], level[:, 0]) * (confidence[:, None] > 0)
+        stained = stains(lookup, textures[index].view(size, size, 3), confidences[index].view(size, size))
+        confidences[index] *= 1 - resize(stained[..., None], (size, size)).flatten()
     return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
 
 

@@ -6,10 +6,12 @@ from functools import cached_property, lru_cache
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..face import numbering
 from ..geometry.template import Template
 from ..pixels import smoothstep
+from .diffusion import diffuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,52 @@ class Zones:
         inside = self.distance_to((scalp < 0.5) & on_skin)
         far = torch.where(scalp > 0.5, inside, -self.distance_to(scalp > 0.5))
         # Close to the line, the region's own ramp is smoother than distances between vertices.
-        return torch.lerp((scalp - 0.5) * 0.024, far, smoothstep(0.008, 0.02, far.abs()))
+        rough = torch.lerp((scalp - 0.5) * 0.024, far, smoothstep(0.008, 0.02, far.abs()))
+        rough = rough.minimum(self.clear_of_ears) - 0.006 * self._nape
+        return diffuse(self.template, rough[:, None], torch.full_like(rough, 0.15), rough[:, None], 1)[:, 0]
+
+    @cached_property
+    def clear_of_ears(self) -> Tensor:
+        """The most that `hairline` may be, so that a strip of skin runs round each ear: [V]."""
+        return self.from_ears * (1 + self.from_ears / 0.03) - 0.007
+
+    @cached_property
+    def thinning(self) -> Tensor:
+        """Metres to each side of the hairline over which hair thins out: [V]."""
+        return 0.005 + 0.007 * self._nape
+
+    @cached_property
+    def _nape(self) -> Tensor:
+        below = self._marks[numbering.NOSE_BRIDGE[0], 1] - self.template.vertices[:, 1]
+        return smoothstep(0.01, 0.07, below) * smoothstep(0.01, 0.035, self.from_ears)
+
+    @cached_property
+    def beard(self) -> Tensor:
+        """Where one may grow: [V]."""
+        x, y, z = self.template.vertices.unbind(1)
+        # Its upper edge climbs from under the nose to the sideburns.
+        top = self._marks[numbering.NOSE_BASE[3], 1] + 0.035 * smoothstep(0.045, 0.075, x.abs())
+        before_ears = smoothstep(-0.03, -0.012, z - self._marks[numbering.CHEEKS[0], 2])
+        return (
+            smoothstep(0.004, -0.006, y - top)
+            * smoothstep(0.55, 0.15, self.template.regions["neck"])
+            * before_ears
+        )
+
+    @cached_property
+    def brows(self) -> Tensor:
+        """[V] thick at the nose and thin at the temples"""
+        brows = torch.zeros_like(self.from_ears)
+        for ring in numbering.BROW.values():
+            middle = (self._marks[ring[:5]] + self._marks[ring[:4:-1]]) / 2
+            line = interpolate(middle.T[None], 40, mode="linear", align_corners=True)[0].T
+            widths = torch.linspace(0.002, 0.0045, len(line), device=line.device)
+            brows += smoothstep(1.5, 0.3, (torch.cdist(self.template.vertices, line) / widths).amin(1))
+        return brows
+
+    @cached_property
+    def _marks(self) -> Tensor:
+        return self.template.landmarks.on(self.template.vertices)
 
     @cached_property
     def from_ears(self) -> Tensor:
@@ -40,16 +87,21 @@ class Zones:
         exactly on the mesh's, and would show twice.
         """
         skin = smoothstep(0.003, 0.014, self.from_ears)
-        hair = smoothstep(-0.016, -0.008, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
+        hair = smoothstep(-0.014, -0.004, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
         return torch.stack([skin, hair], 1)
 
     @cached_property
     def plain(self) -> Tensor:
         """1 on skin that has no feature of its own, and so can lend its grain: [V]."""
-        marks = self.template.landmarks.on(self.template.vertices)
+        return smoothstep(0.008, 0.013, self.from_features) * smoothstep(0.002, 0.006, self.from_ears)
+
+    @cached_property
+    def from_features(self) -> Tensor:
+        """Metres [V] from the outlines of eyes, brows, lips and nostrils."""
         features = [*numbering.EYE.values(), *numbering.BROW.values(), numbering.LIPS, numbering.NOSE_BASE]
-        distance = torch.cdist(self.template.vertices, marks[[i for each in features for i in each]]).amin(1)
-        return smoothstep(0.009, 0.014, distance) * smoothstep(0.008, 0.015, self.from_ears)
+        return torch.cdist(self.template.vertices, self._marks[[i for each in features for i in each]]).amin(
+            1
+        )
 
     @cached_property
     def mirrored_uvs(self) -> Tensor:
