@@ -19,6 +19,7 @@ class View:
     gaze: Tensor  # [2] radians that both eyes turn towards +X and +Y
     # [V,3] what this picture's expression does that the weights cannot say, such as a wide laugh
     residual: Tensor | None = None
+    spare: bool = False  # a render of a mesh, which only fills what the portraits do not show
 
 
 @dataclass(frozen=True, eq=False)

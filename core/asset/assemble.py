@@ -63,6 +63,7 @@ def assemble(head: Head, texture: Tensor, finish: Finish | None = None, progress
         dict(zip(template.expression_names, morphs, strict=True)),
         bones,
         head.views[0].camera if head.views else None,
+        layout.extras,
     )
 
 

@@ -87,6 +87,7 @@ class Asset:
     morphs: dict[str, Morph]
     bones: tuple[Bone, ...]  # parents first
     camera: Camera | None  # the first portrait's
+    extras: Surface | None = None  # loose pieces of a user's template, which only the OBJ keeps
 
     def morphed(self, weights: Mapping[str, float]) -> tuple[Tensor, Tensor]:
         """Vertices and normals [V,3] with the named expressions mixed in."""

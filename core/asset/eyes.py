@@ -41,7 +41,7 @@ def sights(head: Head, balls: dict[str, Eyeball], first_view: bool) -> dict[str,
     for part, ball in balls.items():
         seen = [sight for view in head.views if (sight := _sight(view, EYES[part], ball))]
         if seen:
-            found[part] = seen[0] if first_view else max(seen, key=lambda sight: sight.quality)
+            found[part] = seen[0] if first_view else max(seen, key=lambda s: (not s.view.spare, s.quality))
     return found
 
 

@@ -26,6 +26,7 @@ class Topology:
     kept: Tensor  # [V] the template's vertices that are used, in order
     surfaces: dict[str, Surface]  # whose `vertex` counts within `kept`
     lining: Tensor  # [V] which of them are inside the pockets behind lids and lips
+    extras: Surface | None
 
     @cached_property
     def triangles(self) -> Tensor:
@@ -54,7 +55,10 @@ def topology(template: Template, light: bool) -> Topology:
             placed[..., 0] = (placed[..., 0] + square[own, None]) / len(names)
             surfaces[material] = _split(polygons[own], placed)
     lining = template.vertices_of("sockets", "mouth") & ~template.vertices_of("skin")
-    return Topology(kept, surfaces, lining[kept])
+    loose = parts == PARTS.index("extras")
+    return Topology(
+        kept, surfaces, lining[kept], _split(polygons[loose], uvs[loose]) if loose.any() else None
+    )
 
 
 @lru_cache(maxsize=2)
@@ -63,7 +67,7 @@ def part_uvs(template: Template) -> Tensor:
     uvs = template.uvs.clone()
     for index, part in enumerate(PARTS):
         own = template.parts == index
-        if part == "skin" or not own.any():
+        if part in ("skin", "extras") or not own.any():
             continue
         if part in EYES:
             polygons = template.polygons[own]

@@ -10,7 +10,7 @@ def encode_obj(asset: Asset, stem: str = "head") -> dict[str, bytes]:
     lines = ["# AvatarTex: metres, +Y up, facing +Z\n", f"mtllib {stem}.mtl\n", f"o {stem}\n"]
     lines += [_rows("v %.6f %.6f %.6f\n", asset.vertices), _rows("vn %.4f %.4f %.4f\n", asset.normals)]
     first_uv = 1
-    for name, surface in asset.surfaces.items():
+    for name, surface in (asset.surfaces | ({"extras": asset.extras} if asset.extras else {})).items():
         uvs = surface.uvs.clone()
         uvs[:, 1] = 1 - uvs[:, 1]
         lines += [_rows("vt %.6f %.6f\n", uvs), f"usemtl {name}\ns 1\n"]
@@ -19,7 +19,7 @@ def encode_obj(asset: Asset, stem: str = "head") -> dict[str, bytes]:
         first_uv += len(uvs)
 
     files = {f"{stem}.obj": "".join(lines).encode()}
-    library = []
+    library = ["newmtl extras", "d 0", ""] if asset.extras else []
     for material in asset.materials.values():
         library += [f"newmtl {material.name}", *_settings(material)]
         for key, picture in _pictures(material).items():

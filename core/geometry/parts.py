@@ -84,5 +84,6 @@ def _with_eye_seated(template: Template, vertices: Tensor, side: str) -> Tensor:
     local[:, 2] = torch.lerp(local[:, 2], height, lid)
     near = template.vertices_of("skin", "sockets") & (reach < 2)
     local *= (reach.clamp(max=1.06) / local.norm(dim=1)).clamp(min=1)[:, None]
+    ball = ball | (template.vertices_of("extras") & (reach < 1))  # such as an iris behind a cornea
     local[ball] = rest_local[ball]
     return torch.where((near | ball)[:, None], centre + local * radius @ shape.T, vertices)

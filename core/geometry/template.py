@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 # Only "skin" takes the head's texture. Each eye is a closed ball of its own; "sockets" and "mouth"
-# are the pockets behind the lids and lips, welded to the skin. Any part but "skin" may be empty.
+# are the pockets behind the lids and lips, welded to the skin. "extras" are a user's other loose
+# pieces, such as lash cards: they follow the skin, and are never drawn. Any part but "skin" may be empty.
 PARTS = (
     "skin",
     "sockets",

@@ -99,7 +99,8 @@ class Lookup:
         """Over the box [h,w,3]: the nearest depth, then usable skin and usable hair."""
         template, face, (height, width) = self.head.template, self.view.face, self._size
         points = self.per_vertex[:, :3] * self.vertices.new_tensor([width, height, 1])
-        fragments = rasterize(points[template.triangles], self._size, self.view.camera.perspective)
+        corners = points[template.triangles].masked_fill(template.faces_of("extras")[:, None, None], math.nan)
+        fragments = rasterize(corners, self._size, self.view.camera.perspective)
         depth = erode(fragments.depth.clamp(max=float(self.projected[:, 2].max())), 1)
 
         corner, far = points.new_tensor(self.box).view(2, 2)

@@ -50,6 +50,9 @@ def project(
             textures[index, batch] = _filtered(levels, places[:, :2], level[:, 0]) * (confidence[:, None] > 0)
         stained = stains(lookup, textures[index].view(size, size, 3), confidences[index].view(size, size))
         confidences[index] *= 1 - resize(stained[..., None], (size, size)).flatten()
+    if portraits := [index for index, view in enumerate(head.views) if not view.spare]:
+        spares = [index for index, view in enumerate(head.views) if view.spare]
+        confidences[spares] *= smoothstep(0.95, 0.6, confidences[portraits].amax(0)) if spares else 1
     return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
 
 
