@@ -17,7 +17,7 @@ from ..core.pipeline.options import MAX_FACE, Options
 from ..core.pixels import resize
 from ..core.progress import share
 from . import pin_editor
-from .sockets import FacesType, face_models, mask_for, output, progress_bar, schema
+from .sockets import FacesType, check_not_empty, face_models, mask_for, output, progress_bar, schema
 
 MASKS = {
     "skin": "Bare skin of face, ears and neck, with brows, lips and beard.",
@@ -82,6 +82,7 @@ class FindFace(io.ComfyNode):
         landmarks: dict[str, Any] | None = None,
         **masks: Tensor,
     ) -> io.NodeOutput:
+        check_not_empty(image)
         if len(image) > MAX_VIEWS:
             raise AvatarTexError(
                 f"A batch is one person, in at most {MAX_VIEWS} pictures, but this has {len(image)}. "

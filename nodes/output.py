@@ -23,7 +23,7 @@ from ..core.formats.images import png_bytes
 from ..core.head import Head
 from ..core.progress import Progress, share
 from ..core.render.camera import Camera
-from .sockets import HeadType, inside, output, progress_bar, schema, to_device
+from .sockets import HeadType, inside, output, progress_bar, schema, square_textures, to_device
 
 _PREVIEW = "preview.png"
 _MAX_RENDERED_PIXELS = 300_000_000  # about 5 GB of pictures and masks
@@ -62,7 +62,7 @@ def _assembled(head: Head, texture: Tensor, finish: Finish, progress: Progress) 
             f"A head takes one texture, but {len(texture)} arrived. "
             "Merge the views with TexHub Inpaint, or pick one with Image From Batch."
         )
-    return assemble(to_device(head), to_device(texture[0, ..., :3]), finish, progress)
+    return assemble(to_device(head), square_textures(texture)[0], finish, progress)
 
 
 class SaveHead(io.ComfyNode):

@@ -1,5 +1,6 @@
 """What all nodes share: socket types, and the host's progress bar, device and folders."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, cast
@@ -82,7 +83,13 @@ def square_textures(images: Tensor) -> Tensor:
     return to_device(images[..., :3].expand(-1, -1, -1, 3).float())
 
 
+def check_not_empty(images: Tensor) -> None:
+    if not len(images):
+        raise AvatarTexError("The batch holds no pictures. Check the node that made it.")
+
+
 def check_square(images: Tensor) -> None:
+    check_not_empty(images)
     height, width = images.shape[1:3]
     if height != width or not MIN_TEXTURE_SIZE <= height <= MAX_TEXTURE_SIZE:
         raise AvatarTexError(
@@ -95,11 +102,16 @@ def mask_for(masks: Tensor | None, number: int, count: int) -> Tensor | None:
     """The mask [H,W] for image `number` of a batch of `count`. A single mask serves them all."""
     if masks is None:
         return None
-    masks = masks.reshape(-1, *masks.shape[-2:])
+    masks = mask_batch(masks)
     if len(masks) not in (1, count):
         raise AvatarTexError(f"There are {len(masks)} masks for {count} images. Give one, or one for each.")
+    return masks[number % len(masks)].clamp(0, 1)
+
+
+def mask_batch(masks: Tensor) -> Tensor:
+    """A MASK input, which some nodes give with no batch axis, checked: [N,H,W]."""
     _check_finite(masks, "mask")
-    return masks[number % len(masks)].float().clamp(0, 1)
+    return masks.reshape(-1, *masks.shape[-2:]).float()
 
 
 def views_of(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,6 +158,8 @@ def model_file(name: str) -> Path:
 def inside(folder: str | Path, name: str) -> Path:
     """`folder`/`name`, for a name out of a workflow, which a stranger may have written."""
     root = Path(folder).resolve()
-    if "\0" in name or not (root / name).resolve().is_relative_to(root):
+    # By its spelling first: on Windows, merely resolving a network path would contact that host.
+    spelled = Path(os.path.normpath(root / name))
+    if "\0" in name or not spelled.is_relative_to(root) or not (root / name).resolve().is_relative_to(root):
         raise AvatarTexError(f"{name!r} leads outside {root}. Use a name inside that folder.")
     return (root / name).resolve()

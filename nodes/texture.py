@@ -12,7 +12,17 @@ from ..core.texture.delight import delight
 from ..core.texture.fuse import KEEP_COLOUR, poisson_fuse
 from ..core.texture.merge import merge_views
 from ..core.texture.project import project
-from .sockets import HeadType, output, progress_bar, schema, size_input, square_textures, to_device, views_of
+from .sockets import (
+    HeadType,
+    mask_batch,
+    output,
+    progress_bar,
+    schema,
+    size_input,
+    square_textures,
+    to_device,
+    views_of,
+)
 
 
 class UVProject(io.ComfyNode):
@@ -39,7 +49,7 @@ class UVProject(io.ComfyNode):
 
     @classmethod
     def execute(cls, head: Head, size: int, exclude: Tensor | None = None) -> io.NodeOutput:
-        masks = None if exclude is None else to_device(exclude.reshape(-1, *exclude.shape[-2:]).float())
+        masks = None if exclude is None else to_device(mask_batch(exclude).clamp(0, 1))
         return output(*project(to_device(head), size, masks, progress=progress_bar()))
 
 

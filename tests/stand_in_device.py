@@ -76,7 +76,7 @@ class _Rules(TorchFunctionMode):
             return {"device": DEVICE, "is_cpu": False, "is_mps": True}[function.__self__.__name__]
         if name in ("to", "cpu", "type_as"):
             return self.move(name, args, kwargs)
-        if name in _MIXING or name == "device":
+        if name in _MIXING or name == "device" or (name == "__setitem__" and not _tensors(args[1])):
             return function(*args, **kwargs)
         if there and name in ("numpy", "__array__"):
             self.note("NumPy reads device memory")

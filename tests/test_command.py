@@ -118,6 +118,19 @@ def test_every_model_is_checked_before_the_first_stage(reconstruct, tmp_path, ca
     assert "network-snapshot-010000.pkl" in capsys.readouterr().err
 
 
+def test_a_full_disk_stops_the_run_and_leaves_nothing(models, portrait, tmp_path):
+    pytest.importorskip("resource")
+    script = (
+        "import resource, sys; from avatartex.cli.main import main\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000)); sys.exit(main())"
+    )
+    arguments = ["reconstruct", portrait, "--size", "64", "--models", models, "-o", tmp_path]
+    ended = subprocess.run([sys.executable, "-Bc", script, *arguments], capture_output=True, text=True)
+    (line,) = ended.stderr.splitlines()
+    assert ended.returncode == 1 and "free space" in line
+    assert not list(tmp_path.iterdir())
+
+
 def test_python_saves_reports_progress_and_cancels(plain, models, portrait, tmp_path):
     check_portrait_head(plain.save(tmp_path / "me.GLB").read_bytes(), 128)
     assert (plain.save(tmp_path / "me") / "head.glb").read_bytes() == (tmp_path / "me.GLB").read_bytes()

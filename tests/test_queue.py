@@ -8,13 +8,15 @@ import threading
 import pytest
 from PIL import Image
 
+from avatartex import AvatarTexError
 from avatartex.cli.main import main
 from avatartex.core.headless import client
 from avatartex.core.headless.client import OutputFile
 from avatartex.core.headless.queue import local_names
+from avatartex.core.headless.workflow import load_workflow
 from avatartex.core.models import PACK
 from avatartex.tests.fake_comfy import fake_comfy
-from avatartex.tests.heads import check_portrait_head
+from avatartex.tests.heads import check_portrait_head, pixels
 
 
 def queue(*arguments):
@@ -49,6 +51,22 @@ def test_quick_over_images(comfy, portrait, tmp_path, capsys):
     assert "bigger than max" in capsys.readouterr().err
 
 
+def test_a_picture_too_large_for_the_server_as_a_png_still_arrives(comfy, portrait, tmp_path, monkeypatch):
+    assert 0.99 < comfy.upload_limit / (100 * 2**20) < 1  # ComfyUI's default
+    monkeypatch.setattr(client.Client, "upload_limit", 150_000)
+    flow = {
+        "1": {"class_type": "LoadImage", "inputs": {"image": ""}},
+        "2": {"class_type": "SaveImage", "inputs": {"images": ["1", 0], "filename_prefix": "back"}},
+    }
+    (tmp_path / "flow.json").write_text(json.dumps(flow))
+    before = set(comfy.input.glob("avatartex/*"))
+    assert queue(tmp_path / "flow.json", portrait, "--server", comfy.url, "-o", tmp_path) == 0
+    (sent,) = set(comfy.input.glob("avatartex/*")) - before
+    assert sent.stat().st_size < 150_000
+    back = pixels((tmp_path / portrait.stem / "back.png").read_bytes())
+    assert abs(back - pixels(portrait.read_bytes())).mean() < 2
+
+
 @pytest.mark.parametrize(
     ("workflow", "more", "cause"),
     [
@@ -62,6 +80,15 @@ def test_wrong_usage(portrait, tmp_path, capsys, workflow, more, cause):
     with fake_comfy(None) as url:
         assert queue(workflow, portrait, *more, "--server", url, "-o", tmp_path) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "fault", [{"class_type": []}, {"_meta": None}, {"_meta": {"title": {}}}, {"inputs": 1}]
+)
+def test_a_damaged_workflow_is_refused(tmp_path, fault):
+    (tmp_path / "flow.json").write_text(json.dumps({"1": {"class_type": "A", "inputs": {"a": 0}} | fault}))
+    with pytest.raises(AvatarTexError, match="not a ComfyUI workflow"):
+        load_workflow(tmp_path / "flow.json")
 
 
 def test_no_server(counting, capsys):

@@ -146,3 +146,41 @@ def test_errors_name_the_cause_and_the_next_job_works(comfy):
     with pytest.raises(AvatarTexError, match="cancelled"):
         comfy.wait(job)
     check_portrait_head(saved_files(comfy, comfy.run(workflow))["head.glb"], 128)
+
+
+def with_odd(kind, address, source):
+    """`quick` up to Save Head, with the picture from `source` spoiled, or else a mask, fed to `address`."""
+    workflow = small("quick")
+    where = find_input(workflow, address) if "exclude" not in address else ("4", "exclude")
+    workflow["odd"] = node("Odd", image=source or ["1", 0], kind=kind)
+    return upstream(with_input(workflow, where, ["odd", 0 if source else 1]), "8")
+
+
+@pytest.mark.parametrize(
+    ("kind", "address", "source"),
+    [
+        ("half", "Save Head.texture", ["7", 0]),
+        ("grey", "Save Head.texture", ["7", 0]),
+        ("alpha", "Poisson Fuse.base", ["6", 0]),
+        ("half", "TexHub Inpaint.confidence", None),
+        ("grey", "TexHub Inpaint.confidence", None),
+        ("half", "UV Project.exclude", None),
+    ],
+)
+def test_what_other_packs_make_is_taken(comfy, kind, address, source):
+    assert "head.glb" in saved_files(comfy, comfy.run(with_odd(kind, address, source)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "address", "source", "cause"),
+    [
+        ("nan", "UV Project.exclude", None, "NaN"),
+        ("nan", "Delight.texture", ["4", 0], "NaN"),
+        ("nan", "Save Head.texture", ["7", 0], "NaN"),
+        ("empty", "Find Face.image", ["1", 0], "no pictures"),
+        ("empty", "Poisson Fuse.base", ["6", 0], "no pictures"),
+    ],
+)
+def test_what_other_packs_spoil_is_refused(comfy, kind, address, source, cause):
+    with pytest.raises(AvatarTexError, match=cause):
+        comfy.run(with_odd(kind, address, source))

@@ -1,11 +1,13 @@
 """A client for ComfyUI's HTTP API."""
 
 import hashlib
+import math
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,6 +44,11 @@ class Client:
 
     def get(self, route: str) -> Any:
         return self._json("GET", route)
+
+    @cached_property
+    def upload_limit(self) -> float:
+        """The most bytes that `upload` can send, with room for the form round them."""
+        return self.get("/features").get("max_upload_size", math.inf) - 4096
 
     def upload(self, data: bytes, suffix: str = ".png") -> str:
         """Puts a file in the server's input folder, and gives its name for Load Image.

@@ -1,9 +1,12 @@
 """One run of a workflow on a server, as a job."""
 
+import io
 import re
 from dataclasses import dataclass
 from itertools import count, groupby
 from pathlib import PurePosixPath, PureWindowsPath
+
+from PIL import Image
 
 from ..errors import AvatarTexError
 from ..formats.pictures import encode_png, open_picture
@@ -24,13 +27,25 @@ class QueueWork:
         if isinstance(job.source, int):
             value = job.source
         else:
-            # As a plain PNG, any form of picture reads alike there, and its EXIF stays here.
-            value = server.upload(encode_png(open_picture(job.source, job.data)))
+            value = _upload(open_picture(job.source, job.data), server)
         outputs = server.run(with_input(self.workflow, self.input, value) if self.input else self.workflow)
         saved = [file for file in dict.fromkeys(output_files(outputs)) if file.type == "output"]
         if not saved:
             raise AvatarTexError("The workflow ran, but saved nothing. Add Save Head or Save Image to it.")
         return {name: server.download(file) for name, file in local_names(saved).items()}
+
+
+def _upload(picture: Image.Image, server: Client) -> str:
+    """Saved afresh, any form of picture reads alike there, and its EXIF stays here.
+
+    As a PNG, a phone's largest pictures exceed what ComfyUI takes, so those go as a near-lossless JPEG.
+    """
+    png = encode_png(picture)
+    if picture.mode != "RGB" or len(png) < server.upload_limit:
+        return server.upload(png)
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=95, subsampling="4:4:4")
+    return server.upload(jpeg.getvalue(), ".jpg")
 
 
 def local_names(files: list[OutputFile]) -> dict[str, OutputFile]:

@@ -39,7 +39,10 @@ def nodes_of(workflow: Workflow, class_type: str) -> list[dict[str, Any]]:
 
 
 def _is_node(node: Any) -> bool:
-    return isinstance(node, dict) and "class_type" in node and isinstance(node.get("inputs"), dict)
+    if not isinstance(node, dict) or not isinstance(meta := node.get("_meta", {}), dict):
+        return False
+    names = (node.get("class_type"), meta.get("title", ""))
+    return isinstance(node.get("inputs"), dict) and all(isinstance(name, str) for name in names)
 
 
 def find_input(workflow: Workflow, address: str) -> tuple[str, str]:

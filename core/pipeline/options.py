@@ -131,8 +131,8 @@ def _converted(name: str, value: Any) -> Any:
         return str(value)
     if name not in (*_PATHS, *_NAMES_OR_PATHS) or (value is None and getattr(Options, name, "") is None):
         return value
-    if not isinstance(value, str | Path):
-        raise AvatarTexError(f"{name} must be a path, not {type(value).__name__}.")
+    if not isinstance(value, str | Path) or "\0" in str(value):
+        raise AvatarTexError(f"{name} must be a path, not {value!r:.60}.")
     return Path(value) if name in _PATHS else str(value)
 
 

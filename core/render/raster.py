@@ -29,7 +29,7 @@ class Fragments:
         values = corners[:, 0].index_select(0, face) * weights[:, :1]
         for corner in (1, 2):
             values = values.addcmul(corners[:, corner].index_select(0, face), weights[:, corner, None])
-        return values.view(*self.face.shape, -1)
+        return values.view(*self.face.shape, values.shape[-1])
 
 
 def rasterize(corners: Tensor, size: tuple[int, int], perspective: bool = False) -> Fragments:
