@@ -1,26 +1,18 @@
-"""Whether long runs stay flat in time and memory, and what `queue` adds.
+"""Whether long runs stay flat in time and memory, and what `queue` adds."""
 
-python -m avatartex.benchmarks.batches [--only items overhead memory] [--jobs 200]
-"""
-
-import argparse
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
-from PIL import Image
 
 from ..core.formats.files import write_json
 from ..core.headless.workflow import Workflow
 from ..tools.comfy import Server, prepare_base
-from .pipeline import PORTRAIT
+from .measure import CASES, USUAL, Figures, Setting, show
 
-PARTS = ("items", "overhead", "memory")
+_ITEMS, _JOBS, _QUEUED = 1000, 200, 8
 # A quick stand-in for FLUX, so that our own cost is all that there is to see. Each texture differs
 # from all others, and is kept and compared with them.
 _PAINTER = """
@@ -46,86 +38,73 @@ _GENERATE: Workflow = {
 }
 
 
-def watch(server: Server, *arguments: object) -> list[tuple[float, float, float]]:
+def time_items(setting: Setting) -> Figures:
+    server = _server(setting)
+    (setting.folder / "custom_nodes" / "painter.py").write_text(_PAINTER)
+    write_json(workflow := setting.folder / "generate.json", _GENERATE)
+    with server:
+        marks = _watch(server, "texhub", "generate", "--count", _ITEMS, "--workflow", workflow)
+    early, late = _trend("TexHub items", marks)
+    memory = max(late[name] / early[name] for name in ("command, MB", "server, MB"))
+    return {"item time": late["each, ms"] / early["each, ms"], "item memory": memory}
+
+
+def time_queue(setting: Setting) -> Figures:
+    """From one finished head to the next, against the time that the server itself spent on each."""
+    with _server(setting) as server:
+        marks = _watch(server, "queue", "quick", *setting.portraits(CASES[USUAL][0], _QUEUED + 1))
+        events = [dict(job["status"]["messages"]) for job in server.get("/history").values()][1:]
+    inside = (
+        sum(e["execution_success"]["timestamp"] - e["execution_start"]["timestamp"] for e in events) / 1000
+    )
+    outside = marks[-1][0] - marks[0][0]
+    show(
+        "`quick`, seconds",
+        {"a head": {"through `queue`": outside / _QUEUED, "on the server": inside / _QUEUED}},
+    )
+    return {"queue": (outside / inside - 1) * 100}
+
+
+def watch_memory(setting: Setting) -> Figures:
+    with _server(setting) as server:
+        marks = _watch(
+            server, "queue", "quick", *setting.portraits(512, _JOBS), "--set", "UV Project.size=256"
+        )
+    early, late = _trend("`quick` at 256 px, jobs", marks)
+    return {"job memory": late["server, MB"] / early["server, MB"]}
+
+
+def _server(setting: Setting) -> Server:
+    prepare_base(setting.folder)
+    return Server(setting.folder, "--cache-classic", cpu=setting.device == "cpu")
+
+
+def _watch(server: Server, *arguments: object) -> list[tuple[float, float, float]]:
     """Runs a command. At each finished item: the time, and the command's and the server's megabytes."""
-    command = [sys.executable, "-m", "avatartex", *map(str, arguments), "--server", server.url]
+    where = ["--server", server.url, "-o", str(server.base / "results")]
+    command = [sys.executable, "-m", "avatartex", *map(str, arguments), *where]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout
         both = [psutil.Process(process.pid), psutil.Process(server.process.pid)]
         marks = []
         for line in process.stdout:
             if " -> " in line:
-                ours, theirs = (each.memory_info().rss / 2**20 for each in both)
+                ours, theirs = (each.memory_info().rss / 1e6 for each in both)
                 marks.append((time.perf_counter(), ours, theirs))
     if process.returncode:
-        sys.exit("The command failed.")
+        sys.exit(f"This failed: {' '.join(command)}")
     return marks
 
 
-def show_trend(label: str, marks: list[tuple[float, float, float]]) -> None:
+def _trend(title: str, marks: list[tuple[float, float, float]]) -> list[Figures]:
     """The second and the last tenth of the run. The first holds the loading of models."""
-    tenth = len(marks) // 10
-    for start in (tenth, len(marks) - tenth - 1):
-        times, ours, theirs = zip(*marks[start : start + tenth + 1], strict=True)
-        print(
-            f"{label} {start + 1} to {start + tenth + 1}: "
-            f"{(times[-1] - times[0]) / tenth * 1000:.0f} ms each, "
-            f"command {statistics.median(ours):.0f} MB, server {statistics.median(theirs):.0f} MB"
-        )
-
-
-def portraits(folder: Path, count: int, first_turn: float) -> Path:
-    """All different, so that ComfyUI's cache saves nothing."""
-    folder.mkdir()
-    for number in range(count):
-        turned = Image.open(PORTRAIT).resize((1024, 1024)).rotate(first_turn + 5 * number / count)
-        turned.save(folder / f"{number:04d}.jpg", quality=95)
-    return folder
-
-
-def overhead(server: Server, count: int) -> None:
-    """From one finished head to the next, against the time that the server itself spent on each."""
-    pictures = portraits(server.base / "few", count + 1, 0)
-    marks = watch(server, "queue", "quick", pictures, "-o", server.base / "heads")
-    events = [dict(job["status"]["messages"]) for job in list(server.get("/history").values())[-count:]]
-    inside = (
-        sum(e["execution_success"]["timestamp"] - e["execution_start"]["timestamp"] for e in events) / 1000
-    )
-    outside = marks[-1][0] - marks[0][0]
-    print(
-        f"queue on quick: {outside / count:.2f} s a head, {outside / inside - 1:.1%} over the server's own "
-        "time"
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--items", type=int, default=1000, help="TexHub items")
-    parser.add_argument("--jobs", type=int, default=200, help="runs of quick, for the server's memory")
-    arguments = parser.parse_args()
-    os.environ.update({f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")})
-    with tempfile.TemporaryDirectory() as name:
-        prepare_base(base := Path(name))
-        (base / "custom_nodes" / "painter.py").write_text(_PAINTER)
-        write_json(base / "generate.json", _GENERATE)
-        with Server(base, "--cache-classic") as server:
-            if "items" in arguments.only:
-                options = [
-                    "--count",
-                    arguments.items,
-                    "--workflow",
-                    base / "generate.json",
-                    "-o",
-                    base / "set",
-                ]
-                show_trend("TexHub items", watch(server, "texhub", "generate", *options))
-            if "overhead" in arguments.only:
-                overhead(server, 8)
-            if "memory" in arguments.only:
-                pictures = portraits(base / "many", arguments.jobs, -6)
-                show_trend("Heads", watch(server, "queue", "quick", pictures, "-o", base / "more heads"))
-
-
-if __name__ == "__main__":
-    main()
+    tenth, columns = len(marks) // 10, {}
+    for end in (2 * tenth, len(marks)):
+        times, ours, theirs = zip(*marks[end - tenth - 1 : end], strict=True)
+        columns[f"{end - tenth} to {end}"] = {
+            "each, ms": (times[-1] - times[0]) / tenth * 1000,
+            "command, MB": statistics.median(ours),
+            "server, MB": statistics.median(theirs),
+        }
+    show(title, columns)
+    return list(columns.values())

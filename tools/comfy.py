@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..core.errors import AvatarTexError
 from ..core.headless.client import Client, ServerLostError
-from ..core.models import FOLDER_NAME, PACK
+from ..core.models import FOLDER_NAME, PACK, manifest
 
 CACHE = PACK / ".cache"
 COMFYUI = Path(os.environ.get("COMFYUI_DIR") or CACHE / "ComfyUI")
@@ -30,6 +30,9 @@ def prepare_base(base: Path, models: Path | None = MODELS) -> None:
         return
     for model in models.iterdir():
         link(base / "models" / FOLDER_NAME / model.name, model)
+    for entry in manifest().values():
+        if entry.host_folder and entry.installed(models):
+            link(entry.location(base / "models" / FOLDER_NAME), entry.location(models))
     (base / "input").mkdir(exist_ok=True)
     for sample in (PACK / "samples").glob("avatartex_*"):
         (base / "input" / sample.name).write_bytes(sample.read_bytes())
