@@ -11,6 +11,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..core.errors import AvatarTexError
+from ..core.packages import naming_missing_packages
 from .common import UsageError, complain
 
 VERBS = {
@@ -36,13 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(verb)
     arguments = parser.parse_args(argv)
     try:
-        return module.run(arguments)
+        with naming_missing_packages():
+            return module.run(arguments)
     except (AvatarTexError, OSError) as error:
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1
-    except ModuleNotFoundError as error:
-        complain(f"This needs the Python package {error.name}, which is not installed. See docs/install.md.")
-        return 1
     except KeyboardInterrupt:
         complain("Stopped. Run the same command again to carry on.")
         return 130

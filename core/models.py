@@ -98,5 +98,10 @@ def require_all(names: list[str], folder: Path) -> None:
 
 def command_line(*arguments: str) -> str:
     """A line for the user's shell that runs our command, whether or not the package is installed."""
-    words = [sys.executable, str(PACK), *arguments]
+    return python_line(str(PACK), *arguments)
+
+
+def python_line(*arguments: str) -> str:
+    """A line for the user's shell that runs this very Python."""
+    words = [sys.executable, *arguments]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -10,6 +10,7 @@ from ..core.errors import AvatarTexError
 from ..core.formats.vgg import load_vgg
 from ..core.geometry.template import Template
 from ..core.models import manifest, require
+from ..core.packages import naming_missing_packages
 from ..core.pipeline.learned import load_stylegan_for
 from .sockets import TemplateType, device, face_models, model_file, model_names, models_folder, schema
 
@@ -106,7 +107,8 @@ class LoadInpainter(_Loader):
 
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:
-        from ..core.formats.inpainter import load_inpainter
+        with naming_missing_packages():
+            from ..core.formats.inpainter import load_inpainter
 
         model = load_inpainter(cls._path(file))
         return io.NodeOutput(ModelPatcher(model, device(), model_management.unet_offload_device()))

@@ -8,7 +8,6 @@ import traceback
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from unittest import mock
 
 import torch
 import torchgen
@@ -140,5 +139,5 @@ class _Kernels(TorchDispatchMode):
 def stand_in_device():
     """Gives an object with the `faults` found so far, and the `operators` that ran on `DEVICE`."""
     rules = _Rules()
-    with mock.patch.object(torch.accelerator, "synchronize"), _Kernels(rules), rules:
+    with _Kernels(rules), rules:
         yield rules

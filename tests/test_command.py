@@ -1,6 +1,7 @@
 """`avatartex reconstruct` and the Python API."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -116,6 +117,13 @@ def test_every_model_is_checked_before_the_first_stage(reconstruct, tmp_path, ca
     (tmp_path / "unread.jpg").touch()
     assert reconstruct(tmp_path / "unread.jpg", "--stylegan", "stylegan") == 1
     assert "network-snapshot-010000.pkl" in capsys.readouterr().err
+
+
+def test_a_missing_package_gets_the_line_that_installs_it(reconstruct, portrait, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.delitem(sys.modules, "avatartex.core.headless.cluster", raising=False)
+    assert reconstruct(portrait, "--ray", "auto") == 1
+    assert capsys.readouterr().err.endswith(f"{shlex.quote(sys.executable)} -m pip install ray\n")
 
 
 def test_a_full_disk_stops_the_run_and_leaves_nothing(models, portrait, tmp_path):

@@ -15,6 +15,7 @@ from ..formats.pins import load_pins
 from ..head import Head
 from ..headless.folders import REPORT_VERSION
 from ..models import preset_models, require_all
+from ..packages import naming_missing_packages
 from ..progress import Progress, share, silent
 from ..texture.atlas import atlas
 from . import shape, texture
@@ -33,7 +34,8 @@ def reconstruct(
     """
     if not isinstance(views, list | tuple):
         raise AvatarTexError("views must be a list of pictures.")
-    return run([image, *views], Options.of(**options), progress)
+    with naming_missing_packages():
+        return run([image, *views], Options.of(**options), progress)
 
 
 def plan(options: Options) -> dict[str, float]:

@@ -25,8 +25,7 @@ class Stages:
         progress = share(self._progress, done / total, (done + self._plan[name]) / total)
         started = time.perf_counter()
         result = function(*arguments, **keywords, progress=progress)
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize(self.device)
+        torch.zeros(1, device=self.device).item()  # waits for the device's queue
         self.seconds[name] = time.perf_counter() - started
         progress(1.0)
         return result
@@ -35,8 +34,9 @@ class Stages:
 def choose_device(name: str | None) -> torch.device:
     """The device of that name; for None, the accelerator if there is one."""
     if name is None:
-        available = torch.accelerator.is_available()
-        return (available and torch.accelerator.current_accelerator()) or torch.device("cpu")
+        # Not `torch.accelerator`: ComfyUI also runs on versions of torch that lack it.
+        kinds = {"cuda": torch.cuda, "mps": torch.backends.mps, "xpu": torch.xpu}
+        name = next((kind for kind, module in kinds.items() if module.is_available()), "cpu")
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each, by back end
