@@ -93,6 +93,14 @@ def test_heic_works_or_names_its_extra(tmp_path, monkeypatch):
         load_image(tmp_path / "a.HEIC")
 
 
+def test_avif_on_an_older_pillow_says_so(tmp_path, monkeypatch):
+    Image.fromarray(PIXELS).save(tmp_path / "a.avif")
+    Image.init()
+    monkeypatch.delitem(Image.OPEN, "AVIF")
+    with pytest.raises(AvatarTexError, match="Update Pillow"):
+        load_image(tmp_path / "a.avif")
+
+
 @pytest.mark.parametrize("side", [11_000, 60_000])
 def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
     data = bytearray(encode_png(PICTURE))

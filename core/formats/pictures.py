@@ -37,6 +37,8 @@ def open_picture(path: Path, data: bytes | None = None) -> Image.Image:
             if brand in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1"):
                 return plain_picture(_open_heif(file, path))
             Image.init()
+            if brand == b"ftypavif" and "AVIF" not in Image.OPEN:
+                raise AvatarTexError(f"{path.name} is an AVIF picture. Update Pillow, or save it as JPEG.")
             return plain_picture(Image.open(file, formats=[f for f in _FORMATS if f in Image.OPEN]))
     except AvatarTexError:
         raise
