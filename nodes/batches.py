@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .sockets import square_textures, views_of
+from .sockets import mask_batch, square_textures, views_of
 
 
 def masked_textures(images: Tensor, masks: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:
@@ -12,5 +12,5 @@ def masked_textures(images: Tensor, masks: Tensor | None) -> list[tuple[Tensor, 
     """
     if masks is None:
         return [(texture, None) for texture in square_textures(images)]
-    masks = masks.reshape(-1, *masks.shape[-2:])
+    masks = mask_batch(masks)
     return list(zip(*views_of(images, masks if len(masks) == len(images) else masks.amax(0)), strict=True))

@@ -23,10 +23,10 @@ ENVIRONMENT = {
 }
 
 
-def start(*arguments, **options):
+def start(*arguments, env=None, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, text=True, **pipes)
+    return subprocess.Popen(command, env=os.environ | ENVIRONMENT | (env or {}), text=True, **pipes)
 
 
 def finish(process):
@@ -77,6 +77,13 @@ def test_each_worker_has_its_own_server_and_a_dead_one_is_left_out(cluster, tmp_
     assert status == 0, errors
     assert sorted(served["a"] + served["b"]) == list(range(20))
     assert [path.read_text() for path in sorted(tmp_path.glob("out/*/item.txt"))] == list(map(str, range(20)))
+
+
+def test_a_missing_token_is_named(cluster, tmp_path, portrait):
+    arguments = ["reconstruct", portrait, "-o", tmp_path, "--ray", cluster.address]
+    guarded = {"RAY_AUTH_MODE": "token", "HOME": str(tmp_path)}
+    errors, status = finish(start("-m", "avatartex", *arguments, env=guarded))
+    assert status == 1 and "ray get-auth-token" in errors and "Traceback" not in errors
 
 
 def test_with_a_node_killed_midway_the_heads_equal_those_of_one_process(cluster, tmp_path, models, portrait):

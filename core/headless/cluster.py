@@ -46,7 +46,8 @@ def run_on_ray(
     try:
         ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
-        raise AvatarTexError(f"No Ray cluster answers at {address}. Check it with `ray status`.") from error
+        reason = str(error).strip().partition("\n")[0]  # such as a missing token
+        raise AvatarTexError(f"Cannot join the Ray cluster at {address}.\n{reason}") from error
     try:
         count, needs = _share(ray.cluster_resources(), len(servers) or workers, device)
         slots: list[str | None] = [*servers] if servers else [None] * min(count, len(jobs))
