@@ -21,6 +21,7 @@ from ..core.models import FOLDER_NAME, manifest
 from ..core.pipeline.options import MAX_SEED, Options
 from ..core.pixels import resize
 from ..core.progress import Progress
+from ..core.texture.atlas import atlas
 
 FacesType = io.Custom("AVATARTEX_FACES")  # tuple[Face, ...]: one person, in one or more pictures
 HeadType = io.Custom("AVATARTEX_HEAD")  # Head
@@ -55,7 +56,9 @@ def progress_bar() -> Progress:
     bar = ProgressBar(_BAR_STEPS)
 
     def report(done: float, preview: Tensor | None = None) -> None:
-        model_management.throw_exception_if_processing_interrupted()  # the bar skips small steps
+        if model_management.processing_interrupted():  # the bar skips small steps
+            atlas.cache_clear()  # about 30 bytes a texel, which the host cannot free
+        model_management.throw_exception_if_processing_interrupted()
         picture = None if preview is None else ("JPEG", to_pil(preview), _PREVIEW_SIZE)
         bar.update_absolute(round(done * _BAR_STEPS), preview=picture)
 
