@@ -25,20 +25,22 @@ VERBS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("avatartex", description="One portrait becomes a textured head.")
     parser.add_argument("--version", action="version", version=f"avatartex {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for name, summary in VERBS.items():
         verb = verbs.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if argv and argv[0] == name:
-            module = import_module(f".{name}", __package__)
-            module.add_arguments(verb)
-    arguments = parser.parse_args(argv)
+            import_module(f".{name}", __package__).add_arguments(verb)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         with naming_missing_packages():
-            return module.run(arguments)
+            return import_module(f".{arguments.verb}", __package__).run(arguments)
     except (AvatarTexError, OSError) as error:
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1

@@ -72,8 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _sources(arguments: argparse.Namespace, options: Options) -> list[tuple[Path, str, Callable[[], Any]]]:
     """Each texture's file, its number in that file if any, and what makes it."""
+    from ..core.pipeline import seeds
     from ..core.pipeline.learned import model_path
-    from ..core.texhub import seeds
 
     kinds = {
         seeds.from_texture: gather_images(arguments.textures),

@@ -50,7 +50,6 @@ class Graph:
     operators: tuple[Operator, ...]
     constants: dict[int, Tensor]
     input: int
-    input_shape: tuple[int, ...]
     outputs: dict[str, int]
 
 
@@ -91,7 +90,7 @@ def _graph(data: bytes) -> Graph:
     outputs = {graph.Tensors(n).Name().decode(): n for n in graph.OutputsAsNumpy().tolist()}
     if not known.issuperset(outputs.values()):
         raise ValueError("an output is never computed")
-    return Graph(tuple(operators), constants, first, _shape(graph.Tensors(first)), outputs)
+    return Graph(tuple(operators), constants, first, outputs)
 
 
 def _name(code: Any) -> str:

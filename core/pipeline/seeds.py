@@ -1,4 +1,4 @@
-"""Whole textures for the LoRA's seed set, from each kind of source."""
+"""Whole textures for the TexHub LoRA's seed set, from each kind of source."""
 
 from pathlib import Path
 
@@ -10,14 +10,14 @@ from ..face.models import load_face_models
 from ..formats.images import load_image
 from ..formats.meshes import load_mesh
 from ..geometry.mesh_fit import fit_mesh
-from ..pipeline import learned, texture
-from ..pipeline.options import Options
-from ..pipeline.run import run
-from ..pipeline.stages import Stages, choose_device
-from ..pipeline.templates import choose_template
 from ..pixels import resize
 from ..texture.atlas import atlas
 from ..texture.layout import check_layout
+from . import learned, texture
+from .options import Options
+from .run import run
+from .stages import Stages, choose_device
+from .templates import choose_template
 
 
 def from_texture(path: Path, options: Options) -> Tensor:
