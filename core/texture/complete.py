@@ -14,7 +14,7 @@ from .atlas import atlas
 from .layers import read_layers
 from .zones import zones
 
-_SMALL = 256  # pixels across, for whatever is smooth
+_TINT_SIZE = 64
 _TEXELS_AT_ONCE = 1 << 19
 
 
@@ -46,12 +46,13 @@ def with_far_side(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tens
     other_confidence = mirrored[..., 3]
     other = mirrored[..., :3] / other_confidence[..., None].clamp(min=1e-4)
 
-    own_low, other_low = (resize(each, (_SMALL // 4,) * 2) for each in (seen, mirrored))
+    own_low, other_low = (resize(each, (_TINT_SIZE,) * 2) for each in (seen, mirrored))
     ratio = (
         (own_low[..., :3] / own_low[..., 3:].clamp(min=1e-4) + 0.02)
         / (other_low[..., :3] / other_low[..., 3:].clamp(min=1e-4) + 0.02)
     ).clamp(0.5, 2)
     both = smoothstep(0.05, 0.5, torch.minimum(own_low[..., 3], other_low[..., 3]))
+    both *= atlas(head.template, len(both)).bake(zones(head.template).hairline[:, None])[..., 0] < -0.015
     # Far from where both sides were seen, the tint fades out, so that they agree at the back.
     tint = resize(_faded(ratio - 1, both), texture.shape[:2]) + 1
 

@@ -6,33 +6,23 @@ of the fitted shape) goes too, but only in a picture that the lamp shows to be u
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
 
 from ..errors import AvatarTexError
-from ..face import numbering
-from ..geometry.expression import posed
-from ..geometry.mesh import vertex_normals
-from ..geometry.template import Template
-from ..head import Head, View
-from ..pixels import blur, resize, sample, smoothstep, spread
+from ..head import Head
+from ..pixels import blur, dilate, resize, sample, smoothstep, spread
 from ..progress import Progress, silent
 from ..render.lighting import fit_lighting
-from .atlas import atlas
-from .zones import zones
+from .skin_maps import FLOOR, SkinLayout, SkinMaps, median_filter, quantile, skin_maps
 
-_SIZE = 256  # about 1.5 mm a texel on the face
-_FLOOR = 0.03  # added before a log: below it there is only noise
-_LUMA = (0.3, 0.55, 0.15)
 _EVEN = (0.06, 0.095)  # the spread of log shading below which a picture counts as evenly lit
+_GLARE = 0.35  # in log brightness above the median
 _NATURAL = 0.04  # changes of log brightness this small are left as the skin's own
-_KEPT = 0.08  # and this much of the shading that both sides of the face share
+_KEPT = 0.12  # and this much of the shading that both sides of the face share
 _MAX_GAIN, _MAX_HAIR_GAIN = 1.3, 0.8  # as logs. Hair does not lie along the scalp, so its light is less sure
+_DEEP_SHADE = (0.4, 0.7)  # in log gain, against the other side
 _BRIGHTEST = 0.92  # skin that the sun has bleached is brought down to this
 
 
@@ -50,91 +40,39 @@ def delight(
     result = textures.clone()
     for index, (view, texture, seen) in enumerate(zip(head.views, result, confidence, strict=True)):
         progress(index / len(result))
-        picture = _picture(head, view, texture, seen) if strength else None
+        picture = skin_maps(head, view, texture, seen) if strength else None
         if picture is None or (log_gain := _log_gain(picture, view.face.stylized)) is None:
             continue
         gain = (log_gain * strength).exp()
         # Black shade on skin is lifted as well as scaled. Black hair stays black.
-        lift = (gain - 1) * picture.skin[..., None] * _FLOOR
+        lift = (gain - 1) * picture.skin[..., None] * FLOOR
         size = (seen.shape[0], seen.shape[1])
         texture.mul_(resize(gain, size)).addcmul_(resize(lift, size), seen.sign()[..., None]).clamp_(0, 1)
+        _borrow_lit_side(texture, seen, picture, log_gain.mean(-1), strength)
     progress(1)
     return result
 
 
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    """Small maps of a template."""
+def _borrow_lit_side(texture: Tensor, seen: Tensor, picture: SkinMaps, gain: Tensor, strength: float) -> None:
+    """Overwrites deep shade, which holds noise and the colours of things nearby, with its mirror image.
 
-    plain: Tensor  # [s,s] skin with no feature of its own
-    beard: Tensor  # [s,s] where one may grow
-    paired: Tensor  # [s,s] where what is dark on both sides is the face's own: stubble, eye shadow
-    face: Tensor  # [s,s]
-    mirror: Tensor  # [s,s,2] the UV on the other side
-
-
-@lru_cache(maxsize=2)
-def _layout(template: Template) -> _Layout:
-    small, regions = atlas(template, _SIZE), template.regions
-    marks = template.landmarks.on(template.vertices)
-    beard = zones(template).beard
-
-    def away_from(outlines: Iterable[list[int]], near: float, far: float) -> Tensor:
-        points = marks[[index for outline in outlines for index in outline]]
-        return smoothstep(near, far, torch.cdist(template.vertices, points).amin(1))
-
-    plain = away_from([*numbering.EYE.values(), numbering.LIPS], 0.003, 0.006) * (1 - regions["lips"])
-    plain *= away_from(numbering.BROW.values(), 0.006, 0.011) * (1 - regions["ears"])
-    plain *= smoothstep(0.35, 0.05, regions["scalp"])
-    paired = beard.maximum(1 - away_from([*numbering.EYE.values(), *numbering.BROW.values()], 0.01, 0.017))
-    plain, beard, paired, face = small.bake(torch.stack([plain, beard, paired, regions["face"]], 1)).unbind(
-        -1
-    )
-    return _Layout(plain, beard, paired, face, small.fragments.interpolate(zones(template).mirrored_uvs))
+    `gain` [s,s] is the log gain that `texture` [S,S,3] has had.
+    """
+    own = blur(torch.stack([gain, picture.seen * picture.skin], -1), 2)
+    other = sample(own, picture.layout.mirror)
+    deeper = smoothstep(*_DEEP_SHADE, own[..., 0] - other[..., 0]) * smoothstep(0.15, 0.35, own[..., 0])
+    amount = blur(dilate(deeper * picture.skin, 2)[..., None], 2) * strength
+    # A mole or a tattoo is neither lost nor doubled.
+    marks = blur(dilate(picture.marks, 1)[..., None], 1).mul(2).clamp(max=1)
+    amount *= 1 - marks.maximum(sample(marks, picture.layout.mirror))
+    amount = resize(amount, (len(seen), len(seen)))[..., 0] * seen.sign()
+    where = (amount > 0.01).nonzero(as_tuple=True)
+    across = sample(picture.layout.mirror, (torch.stack(where[::-1], 1) + 0.5) / len(seen))
+    lit, lit_seen = sample(texture, across), sample(seen[..., None], across)
+    texture[where] = texture[where].lerp(lit, amount[where][:, None] * smoothstep(0.1, 0.5, lit_seen))
 
 
-@dataclass(frozen=True, eq=False)
-class _Picture:
-    """Small maps of one view. Colours are logs."""
-
-    layout: _Layout
-    normals: Tensor  # [s,s,3]
-    seen: Tensor  # [s,s]
-    skin: Tensor  # [s,s] as against hair
-    usable: Tensor  # [s,s] bare, plain skin that was seen
-    cheeks: Tensor  # [s,s] the best of that: forehead, nose and cheeks
-    brightness: Tensor  # [s,s] without moles, wrinkles and lines of ink
-    peak: Tensor  # [s,s] the brightest channel
-    tint: Tensor  # [s,s,3] how the colour differs from the skin's usual one
-
-
-def _picture(head: Head, view: View, texture: Tensor, confidence: Tensor) -> _Picture | None:
-    """None if too little skin shows to tell the light from."""
-    layout, small = _layout(head.template), atlas(head.template, _SIZE)
-    vertices = posed(head, view)
-    on_skin = view.face.mask_at("skin", view.camera.project(vertices)[:, :2])
-    baked = small.pad(
-        small.bake(torch.cat([vertex_normals(vertices, head.template.triangles), on_skin[:, None]], 1))
-    )
-    normals, skin = normalize(blur(baked[..., :3], 1), dim=-1), baked[..., 3]
-
-    colour, seen = _shrunk(texture, confidence)
-    usable = smoothstep(0.05, 0.5, seen) * smoothstep(0.5, 0.9, skin) * layout.plain
-    cheeks = usable * layout.face * (1 - layout.paired)
-    if cheeks.sum() < 100:
-        return None
-    colour = (colour + _FLOOR).log()
-    sharp = colour @ colour.new_tensor(_LUMA)
-    brightness, tint = _median(sharp), colour - sharp[..., None]
-    tint = tint - torch.stack([_quantile(channel, cheeks, 0.5) for channel in tint.unbind(-1)])
-    rough = blur(((sharp - brightness).abs() * usable)[..., None], 2)[..., 0]
-    hairy = layout.beard * smoothstep(1.5, 3, rough / (_quantile(rough, cheeks, 0.5) + 0.004))
-    return _Picture(
-        layout, normals, seen, skin, usable * (1 - hairy), cheeks, brightness, colour.amax(-1), tint
-    )
-
-
-def _log_gain(picture: _Picture, stylized: float) -> Tensor | None:
+def _log_gain(picture: SkinMaps, stylized: float) -> Tensor | None:
     """The log gain [s,s,3] that undoes the light; None if there is none to undo."""
     layout, brightness, cheeks = picture.layout, picture.brightness, picture.cheeks
     off_colour = picture.tint.norm(dim=-1)
@@ -149,37 +87,47 @@ def _log_gain(picture: _Picture, stylized: float) -> Tensor | None:
         return None
 
     light = shading + _rest(brightness - shading, picture.tint, picture.usable, layout)
-    light = light - _quantile(light, cheeks, 0.55)  # the skin keeps the tone of its middle light
-    tone = _quantile(brightness - light, cheeks, 0.5)
+    light = light - quantile(light, cheeks, 0.55)  # the skin keeps the tone of its middle light
+    tone = quantile(brightness - light, cheeks, 0.5)
     # Skin with no trace of its own hollows looks like wax, so a little of what both sides share stays.
     other, other_seen = sample(
         torch.stack([light, picture.seen.clamp(max=0.2) * 5], -1), layout.mirror
     ).unbind(-1)
     shared = blur(light.lerp(other, other_seen / 2)[..., None], 1)[..., 0]
-    light = _bounded(light - _KEPT * (shared / (3 * _KEPT)).tanh(), brightness - tone)
-    light += (_quantile(picture.peak - light, cheeks, 0.8) - math.log(_BRIGHTEST + _FLOOR)).clamp(min=0)
+    broad = blur(shared[..., None], 4)[..., 0]
+    kept = _KEPT * (broad / (3 * _KEPT)).tanh() + 0.7 * (shared - broad)
+    light = _bounded(light - kept, brightness - tone)
+    # A camera flattens highlights, so the lamp alone would darken them below the skin's own tone.
+    glare = blur(spread((brightness - tone)[..., None], weight.clamp(max=0.3) / 0.3), 1.5)[..., 0]
+    light = light.minimum(0.9 * glare.clamp(min=0) + 0.02)
+    light += (quantile(picture.peak - light, cheeks, 0.8) - math.log(_BRIGHTEST + FLOOR)).clamp(min=0)
 
-    on_skin = light[..., None] + _cast(light, picture.tint, picture.usable * smoothstep(0.6, 0.3, off_colour))
+    on_skin = light[..., None] + _cast(light, picture)
     on_hair = _MAX_HAIR_GAIN * (light[..., None] / _MAX_HAIR_GAIN).tanh()
     return on_hair.lerp(on_skin.clamp(-_MAX_GAIN, _MAX_GAIN), picture.skin[..., None]) * -amount
 
 
-def _unevenness(picture: _Picture, shading: Tensor, weight: Tensor, stylized: float) -> Tensor:
+def _unevenness(picture: SkinMaps, shading: Tensor, weight: Tensor, stylized: float) -> Tensor:
     """0 for even light or flat colours, rising to 1 for a picture that is plainly lit."""
     brightness, cheeks = picture.brightness, picture.cheeks
     # Drawn shadows are the artist's, unless a lamp explains nearly all of them.
-    level = (brightness - _quantile(brightness, cheeks, 0.7)).abs() < 0.015
+    level = (brightness - quantile(brightness, cheeks, 0.7)).abs() < 0.015
     drawn = smoothstep(0.18, 0.3, (level * cheeks).sum() / cheeks.sum()).clamp(
         min=min(max(stylized * 3 - 1.5, 0), 1)
     )
     unexplained = _deviation(brightness - shading, weight) / (_deviation(brightness, weight) + 1e-6)
-    return smoothstep(*_EVEN, _deviation(shading, weight)) * (1 - drawn * smoothstep(0.35, 0.5, unexplained))
+    # A rim light or a sheen fits no lamp.
+    glaring = (brightness > quantile(brightness, cheeks, 0.5) + _GLARE) * cheeks
+    uneven = smoothstep(*_EVEN, _deviation(shading, weight))
+    return uneven.maximum(smoothstep(0.015, 0.04, glaring.sum() / cheeks.sum())) * (
+        1 - drawn * smoothstep(0.35, 0.5, unexplained)
+    )
 
 
-def _rest(unexplained: Tensor, tint: Tensor, usable: Tensor, layout: _Layout) -> Tensor:
+def _rest(unexplained: Tensor, tint: Tensor, usable: Tensor, layout: SkinLayout) -> Tensor:
     """How much of the log brightness [s,s] that the lamp leaves `unexplained` is light all the same."""
     # A median keeps a shadow's edge but passes over moles, wrinkles and lines of ink.
-    rest = _median(spread(unexplained[..., None], usable)[..., 0])
+    rest = median_filter(spread(unexplained[..., None], usable)[..., 0])
     rest = rest - rest.clamp(-_NATURAL, _NATURAL) * smoothstep(6 * _NATURAL, 0, rest.abs())
     # Shade leaves skin its own hue or a little redder; paint and ink do not.
     red, green, blue = blur(tint, 1).unbind(-1)
@@ -207,37 +155,17 @@ def _bounded(light: Tensor, brightness: Tensor) -> Tensor:
     return blur(light.maximum((brightness - _KEPT).clamp(max=0))[..., None], 0.6)[..., 0]
 
 
-def _cast(light: Tensor, tint: Tensor, weight: Tensor) -> Tensor:
-    """The log tint [s,s,3] of each level of `light` [s,s]: white highlights, a blue or red shade."""
-    levels = torch.linspace(-0.9, 0.45, 10, device=light.device)
-    place = ((light - levels[0]) / (levels[1] - levels[0])).clamp(0, len(levels) - 1)
-    shares = (1 - (place[..., None] - torch.arange(len(levels), device=light.device)).abs()).clamp(min=0)
-    weighted = (shares * weight[..., None]).flatten(0, 1).T
-    means = weighted @ tint.flatten(0, 1) / (weighted.sum(1, keepdim=True) + 10)
-    cast = shares @ ((means - means[6]) * smoothstep(0, 0.3, levels.abs())[:, None])
+def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
+    """The log tint [s,s,3] that came with the log `light` [s,s]: white highlights, a blue or red shade."""
+    weight = (picture.usable * smoothstep(0.6, 0.3, picture.tint.norm(dim=-1)))[..., None]
+    near = blur(torch.cat([picture.tint * weight, weight], -1), 2.5)
+    tint = near[..., :3] / (near[..., 3:] + 0.1)
+    # Light mostly makes skin paler or deeper in its own hue. Rouge turns the hue, and stays.
+    depth = (tint @ picture.hue)[..., None] * picture.hue
+    changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.6 * (1 - picture.layout.paired))
     # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
-    local = blur(torch.cat([tint - cast, torch.ones_like(light)[..., None]], -1) * weight[..., None], 2)
-    return cast + local[..., :3] / (local[..., 3:] + 0.1) * 0.8 * smoothstep(0.2, 0.6, light.abs())[..., None]
-
-
-def _shrunk(texture: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
-    """The small map of a texture's seen texels [s,s,3], and of its confidence [s,s]."""
-    seen = resize(confidence[..., None], (_SIZE, _SIZE))
-    colour = resize(texture * confidence[..., None], (_SIZE, _SIZE)) / seen.clamp(min=1e-6)
-    return spread(colour.clamp(0, 1), (seen[..., 0] * 20).clamp(max=1)), seen[..., 0]
-
-
-def _median(image: Tensor) -> Tensor:
-    """The median of five along the rows and then the columns of `image` [s,s]."""
-    for _ in range(2):
-        a, b, c, d, e = pad(image[None], (2, 2), mode="replicate")[0].unfold(1, image.shape[1], 1).unbind(1)
-        low, high = a.minimum(b).maximum(c.minimum(d)), a.maximum(b).minimum(c.maximum(d))
-        image = e.clamp(low.minimum(high), low.maximum(high)).T.contiguous()
-    return image
-
-
-def _quantile(values: Tensor, weight: Tensor, share: float) -> Tensor:
-    return values[weight > 0.3 * weight.amax()].quantile(share)
+    turned = 0.8 * smoothstep(0.1, 0.6, light.abs())
+    return depth * changed[..., None] + (tint - depth) * turned[..., None]
 
 
 def _deviation(values: Tensor, weight: Tensor) -> Tensor:

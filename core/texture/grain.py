@@ -15,6 +15,7 @@ from torch.nn.functional import normalize, pad
 from ..pixels import blur, sample, smoothstep
 
 _CANDIDATES = 600
+_ROUGHEST = 0.014
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,9 @@ def without_lines(source: Swatch) -> Swatch:
     """Flattens what stands far out from the detail round it, such as a line of ink on flat colour."""
     roots = source.detail.abs().mean(-1, keepdim=True).sqrt()
     limit = 3.5 * blur(roots, max(0.005 * source.pixels_per_metre, 1)).square() + 1e-4
-    return replace(source, detail=limit * (source.detail / limit).tanh())
+    # Skin away from the face is smoother than a weathered cheek.
+    calm = (_ROUGHEST / (sample(roots, source.places).mean().square() + 1e-6)).clamp(0.5, 1)
+    return replace(source, detail=calm * limit * (source.detail / limit).tanh())
 
 
 def quilt(

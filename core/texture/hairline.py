@@ -19,7 +19,10 @@ def hair_seen(head: Head, colours: Tensor, tone: Tensor) -> Tensor:
     shown = torch.zeros_like(zone.trusted)
     for view in head.views:
         lookup = Lookup(head, view)
-        shown += lookup.shown(lookup.per_vertex) * zone.trusted * lookup.per_vertex[:, 3:].clamp(min=0)
+        masks = torch.stack(
+            [view.face.mask_at(name, lookup.projected[:, :2]) for name in ("skin", "hair")], 1
+        )
+        shown += masks * zone.trusted * lookup.per_vertex[:, 3:].clamp(min=0)
     shown = shown + 0.2 * shown[template.mirror]
     # Where no picture tells (a scan's own colours), what is on the scalp and unlike the face is hair.
     guess = smoothstep(0.1, 0.25, (colours - tone).norm(dim=1)) * smoothstep(-0.02, -0.01, zone.hairline)

@@ -25,19 +25,35 @@ _BLACK = 0.06  # added to a colour before its grain scales it, so that black has
 
 
 @dataclass(frozen=True, eq=False)
+class Brows:
+    lines: Tensor  # [V,2] as in `Zones.brow_lines`
+    colour: Tensor  # [3]
+    softness: float  # metres
+
+    def over(self, skin: Tensor, lines: Tensor) -> Tensor:
+        """Paints them on `skin` [N,3], at places whose `lines` are [N,2]."""
+        above, width = lines.split(1, 1)
+        inside = smoothstep(self.softness, -self.softness, above.abs() - width)
+        return skin.lerp(self.colour, 0.85 * inside * smoothstep(0, self.softness, width))
+
+
+@dataclass(frozen=True, eq=False)
 class Layers:
     vertices: Tensor  # [V,3]
     skin: Tensor  # [V,3] colour
     hair: Tensor  # [V,3] colour
     hairline: Tensor  # [V] 1 where the hair is thick and -1 where there is none; it runs on beyond both
+    brows: Brows
     skin_grain: Quilt | None
     hair_grain: Quilt | Strands | None
 
     def paint(self, layout: Atlas, texels: Tensor) -> Tensor:
         """The colours [N,3] of `texels` [N]."""
-        values = torch.cat([self.vertices, self.skin, self.hair, self.hairline[:, None]], 1)
+        values = torch.cat([self.vertices, self.skin, self.hair, self.hairline[:, None], self.brows.lines], 1)
         fragments = layout.at(texels)
-        points, skin, hair, thick = fragments.interpolate(values[layout.triangles])[0].split([3, 3, 3, 1], 1)
+        values = fragments.interpolate(values[layout.triangles])[0]
+        points, skin, hair, thick, brow_lines = values.split([3, 3, 3, 1, 2], 1)
+        skin = self.brows.over(skin, brow_lines)
         corner = fragments.weights[0].argmax(1, keepdim=True)
         near = layout.triangles[fragments.face[0]].gather(1, corner)[:, 0]
         if self.skin_grain:
@@ -62,23 +78,32 @@ def read_layers(head: Head, texture: Tensor, confidence: Tensor, random: torch.G
     bare = smoothstep(0.25, 0.02, hairy)
     tone = _median(colours, open_skin * bare, colours.new_tensor([0.8, 0.62, 0.52]))
     # A shadow or a highlight at the edge of what was seen must not spread. A beard must.
-    likely = smoothstep(0.25, 0.08, ((colours + _BLACK) / (tone + _BLACK)).log().abs().mean(1)) + 0.01
-    skin_known = (known * bare) ** 2 * likely.maximum(zone.beard).clamp(max=1)
-    skin = diffuse(
-        template, colours, skin_known, tone, 0.025 + 0.03 * zone.beard + 0.05 * template.regions["scalp"]
-    )
+    face, scalp = template.regions["face"], template.regions["scalp"]
+    ratio = ((colours + _BLACK) / (tone + _BLACK)).log()
+    lighter, redder = ratio.mean(1), ratio[:, 0] - ratio[:, 2]
+    beard = zone.beard * ((lighter < 0) | (redder < -0.05))
+    likely = smoothstep(0.25, 0.08, lighter.abs() * (1 - 0.7 * face * (lighter > 0))) + 0.01
+    skin_known = (known * bare) ** 2 * likely.maximum(beard).clamp(max=1)
+    skin = diffuse(template, colours, skin_known, tone, 0.025 + 0.04 * (zone.beard + face + scalp))
 
     source, hair_tone = _hair_swatch(head, random)
     hair_known = known * smoothstep(0.75, 0.98, hairy) * smoothstep(-0.005, 0.012, zone.hairline)
-    hair = diffuse(template, colours, hair_known**2 * 0.03, _median(colours, hair_known, hair_tone), 0.025)
+    hair = diffuse(
+        template,
+        colours,
+        hair_known**2 * 0.03,
+        _median(colours, hair_known, hair_tone).lerp(hair_tone, 0.35),
+        0.035,
+    )
     drawn = max((view.face.drawn for view in head.views), default=0)
     thick = hairline(head, hairy, known) / (zone.thinning * (1 - 0.7 * drawn))
 
     normals = vertex_normals(head.vertices, template.triangles)
-    skin = _with_brows(head, skin * hollows(head, normals), hair_tone, known)
+    skin = skin * hollows(head, normals)
+    brows = Brows(_brows(head, known, drawn), (hair_tone * 0.8).minimum(tone * 0.7), 0.0018 - 0.0014 * drawn)
     skin_grain = None if drawn > 0.5 else _skin_grain(head, normals, texture, confidence, skin, bare, random)
     hair_grain = _hair_grain(head, normals, source, thick > -2, len(texture), random) if source else None
-    return Layers(head.vertices, skin, hair, thick, skin_grain, hair_grain)
+    return Layers(head.vertices, skin, hair, thick, brows, skin_grain, hair_grain)
 
 
 def _at_vertices(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,11 +116,11 @@ def _at_vertices(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tenso
     return values[:, :3] / values[:, 3:].clamp(min=1e-4), values[:, 3]
 
 
-def _with_brows(head: Head, skin: Tensor, hair_tone: Tensor, known: Tensor) -> Tensor:
-    """`skin` [V,3] with brows in the hair's colour, if a fringe or a frame hid most of the real ones."""
-    brows = zones(head.template).brows
-    hidden = smoothstep(0.5, 0.3, (brows @ known) / brows.sum().clamp(min=1e-6))
-    return skin.lerp((hair_tone * 0.8).minimum(skin * 0.75), (brows * hidden * 0.8)[:, None])
+def _brows(head: Head, known: Tensor, drawn: float) -> Tensor:
+    """`Zones.brow_lines` [V,2], with no width unless a fringe or a frame hid the real brows."""
+    zone = zones(head.template)
+    hidden = bool(zone.brows @ known < 0.15 * zone.brows.sum())
+    return zone.brow_lines * known.new_tensor([1, hidden * (1 - 0.65 * drawn)])
 
 
 def _skin_grain(

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..geometry.expression import posed
 from ..geometry.mesh import vertex_normals
 from ..head import Head, View
-from ..pixels import blur, erode, pixel_centres, sample, smoothstep
+from ..pixels import blur, erode, pixel_centres, resize, sample, smoothstep
 from ..render.raster import rasterize
 from .atlas import Atlas
 
@@ -112,9 +112,22 @@ class Lookup:
         clear = self._inside(person, 0.001 + blurry) * self._inside(skin + hair, 0.001 + blurry)
         # Eye whites and teeth: what lies behind the lids and lips, with a margin.
         behind = fragments.covered & ~template.faces_of("skin")[fragments.face]
-        clear *= self._inside(1 - behind.float(), 0.0002 + blurry / 2)
+        clear *= self._inside(1 - self._with_whites(behind.float(), skin), 0.0002 + blurry / 2)
         share = (hair / (skin + hair).clamp(min=1e-3)).clamp(0, 1)
         return torch.stack([depth, clear * (1 - share), clear * share], -1)
+
+    def _with_whites(self, openings: Tensor, skin: Tensor) -> Tensor:
+        """`openings` [h,w] grown over any white just outside them, where a lid or a lip fell short."""
+        left, top, right, bottom = self.box
+        picture = resize(self.view.face.image[top:bottom, left:right], self._size).to(skin.device)
+        red, _, blue = picture.unbind(-1)
+        warmth = (red - blue) / (red + blue + 0.05)
+        nearness = blur(openings[..., None], 0.0015 / self._metres_per_cell)[..., 0]
+        around = (nearness > 0.01) & (nearness < 0.1) & (skin > 0.5)
+        if not around.any():
+            return openings
+        white = (warmth < 0.4 * warmth[around].median()) & (blue > blue[around].median())
+        return openings.maximum((white & (nearness > 0.03)).float())
 
     def _inside(self, mask: Tensor, margin: float) -> Tensor:
         """0 at the edge of `mask` [h,w], rising to 1 about twice `margin` metres inside."""

@@ -39,21 +39,36 @@ def project(
         lookup = Lookup(head, view)
         mask = None if exclude is None else exclude.expand(len(head.views), -1, -1)[index]
         levels, level_of = _pyramid(lookup, layout)
-        values = torch.cat([lookup.per_vertex, level_of[:, None], zones(head.template).trusted], 1)
+        trust = zones(head.template).trusted * _squareness(lookup)[:, None]
+        values = torch.cat([lookup.per_vertex, level_of[:, None], trust], 1)
         facing_us = (values[layout.triangles, 3] > 0).any(1)
         texels = (facing_us[layout.fragments.face] & layout.covered).flatten().nonzero()[:, 0]
         for done, batch in enumerate(texels.split(_TEXELS_AT_ONCE)):
             progress((index + done * _TEXELS_AT_ONCE / max(len(texels), 1)) / len(head.views))
             places, level, trusted = layout.bake_at(values, batch).split([4, 1, 2], 1)
-            confidence = (lookup.shown(places, mask) * trusted).sum(1) * smoothstep(*_GRAZING, places[:, 3])
+            confidence = (lookup.shown(places, mask) * trusted).sum(1)
             confidences[index, batch] = confidence.clamp(max=1)
-            textures[index, batch] = _filtered(levels, places[:, :2], level[:, 0]) * (confidence[:, None] > 0)
+            textures[index, batch] = _filtered(levels, places[:, :2], level[:, 0])
         stained = stains(lookup, textures[index].view(size, size, 3), confidences[index].view(size, size))
-        confidences[index] *= 1 - resize(stained[..., None], (size, size)).flatten()
+        confidences[index] *= 1 - resize(stained[..., None], (size, size)).flatten().clamp(max=1)
+        textures[index] *= confidences[index, :, None] > 0
     if portraits := [index for index, view in enumerate(head.views) if not view.spare]:
         spares = [index for index, view in enumerate(head.views) if view.spare]
         confidences[spares] *= smoothstep(0.95, 0.6, confidences[portraits].amax(0)) if spares else 1
     return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
+
+
+def _squareness(lookup: Lookup) -> Tensor:
+    """1 where the surface faces the camera well enough to be read: [V]."""
+    template, facing = lookup.head.template, lookup.per_vertex[:, 3]
+    # The nose's sides and nostrils are steep in any picture, and a smear of them beats a guess.
+    lenient = facing + 0.3 * zones(template).nose
+    # What a turned head shows of its far side is worse than the near side's mirror image.
+    outshone = smoothstep(0.35, 0.75, facing[template.mirror] - facing) * smoothstep(0.65, 0.4, facing)
+    # A drawing's ears and the sides of its hair lie wherever the artist liked.
+    aside = template.regions["scalp"].maximum(smoothstep(0.04, 0.025, zones(template).from_ears))
+    aside *= (1 - template.regions["face"]) * smoothstep(0.8, 0.55, facing) * lookup.view.face.drawn
+    return smoothstep(*_GRAZING, lenient) * (1 - outshone) * (1 - aside)
 
 
 def _pyramid(lookup: Lookup, layout: Atlas) -> tuple[list[Tensor], Tensor]:

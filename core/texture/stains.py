@@ -5,44 +5,132 @@ things that the masks just missed. They are told by their colour, and only in su
 mole or a tattoo in the open stays.
 """
 
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
-from ..pixels import blur, dilate, resize, smoothstep, spread
+from ..face import numbering
+from ..geometry.template import Template
+from ..pixels import blur, dilate, resize, sample, smoothstep, spread
 from .atlas import atlas
 from .lookup import Lookup
 from .zones import zones
 
 _SIZE = 256  # about 1.5 mm a texel on the face
 _UNLIKE = (0.13, 0.24)  # in log colour
+_WHOLE_BROW = 0.55
+_STRAND = 0.16  # how much darker than the skin round it a stray lock is
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """Small maps [s,s] of a template."""
+
+    bare: Tensor  # below the hairline
+    plain: Tensor  # well away from eyes, brows, nose and lips
+    unlined: Tensor  # just clear of them
+    edge: Tensor  # the neck and round the ears, where the mesh is never exactly the person
+    beard: Tensor
+    face: Tensor
+    lashes: Tensor  # where a drawing has its thick upper line
+    brows: Tensor  # [s,s,2] on the left and on the right
+    round_brows: Tensor  # [s,s,2]
+    mirror: Tensor  # [s,s,2]
+
+
+@lru_cache(maxsize=2)
+def _layout(template: Template) -> _Layout:
+    small, zone, face = atlas(template, _SIZE), zones(template), template.regions["face"]
+    bare = smoothstep(0.002, -0.006, zone.hairline) * (1 - zone.nose)
+    edge = (
+        template.regions["neck"]
+        .maximum(smoothstep(0.03, 0.018, zone.from_ears))
+        .maximum(zone.beard * (1 - face))
+    )
+    unlined = smoothstep(0.004, 0.007, zone.from_features)
+    lids = template.landmarks[[n for lid in numbering.UPPER_LID.values() for n in lid[1:-1]]].on(
+        template.vertices
+    )
+    lashes = smoothstep(0.0075, 0.0055, torch.cdist(template.vertices, lids).amin(1))
+    maps = small.bake(
+        torch.stack([bare, zone.plain * bare, unlined * bare, edge, zone.beard, face, lashes], 1)
+    )
+    sides = smoothstep(-0.004, 0.004, template.vertices[:, :1] * face.new_tensor([1, -1]))
+    brows, round_brows = (small.bake(each[:, None] * sides) for each in (zone.brows, zone.round_brows * bare))
+    bare, plain, unlined, edge, beard, face, lashes = maps.unbind(-1)
+    mirror = small.fragments.interpolate(zone.mirrored_uvs)
+    return _Layout(bare, plain, unlined, edge, beard, face, lashes, brows, round_brows, mirror)
 
 
 def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     """1 where the projected `texture` [S,S,3] is stained: [s,s]."""
     template = lookup.head.template
-    small, zone = atlas(template, _SIZE), zones(template)
-    edge = template.regions["neck"].maximum(smoothstep(0.035, 0.02, zone.from_ears))
-    outside_hair = smoothstep(0.002, -0.006, zone.hairline)
-    own = torch.stack([zone.plain * outside_hair, edge, zone.beard, template.regions["face"]], 1)
-    places, trusted, own = small.bake(torch.cat([lookup.per_vertex, zone.trusted, own], 1)).split(
-        [4, 2, 4], -1
-    )
-    plain, edge, beard, face = own.unbind(-1)
-    shown = lookup.shown(places)
-    skin, facing = shown[..., 0], places[..., 3]
-
+    layout = _layout(template)
+    beard = layout.beard * (1 - lookup.view.face.drawn)
+    baked = atlas(template, _SIZE).bake(torch.cat([lookup.per_vertex, zones(template).trusted[:, 1:]], 1))
+    facing, (skin, hair) = baked[..., 3], lookup.shown(baked[..., :4]).unbind(-1)
     # The lids' and lips' own margins are no occluders, and neither is hair that grows where it lies.
-    hidden = (1 - skin - shown[..., 1] * trusted[..., 1]) * smoothstep(0, 0.3, facing)
-    near, farther = (blur((hidden * plain)[..., None], sigma)[..., 0] for sigma in (4, 8))
-    suspect = smoothstep(0.01, 0.08, near.lerp(farther, 1 - face)).maximum(edge)
-    suspect = suspect.maximum(smoothstep(0.55, 0.4, facing)) * (1 - 0.8 * beard * face)
+    hanging = hair * (1 - baked[..., 4])
+    hidden = ((1 - skin - hair) * smoothstep(0, 0.3, facing) * layout.plain).maximum(hanging)
+    closeness = blur(torch.stack([hidden, hanging], -1), 4)
+    near, by_hair = smoothstep(0.01, 0.08, closeness).unbind(-1)
+    grazing = smoothstep(0.55, 0.4, facing) * smoothstep(0.95, 0.6, blur(layout.face[..., None], 8)[..., 0])
+    suspect = torch.stack([near, grazing, layout.edge]).amax(0) * (1 - 0.8 * beard * layout.face)
 
     seen = resize(confidence[..., None], (_SIZE, _SIZE))
     colour = (resize(texture * confidence[..., None], (_SIZE, _SIZE)) / seen.clamp(min=1e-6) + 0.04).log()
-    usable = smoothstep(0.05, 0.4, seen[..., 0]) * skin * plain
-    clean = usable * (1 - suspect)
+    usable = smoothstep(0.01, 0.2, seen[..., 0]) * skin
+    clean = usable * layout.plain * (1 - suspect)
     if clean.sum() < 50:
         return torch.zeros_like(clean)
     expected = blur(spread(colour, clean), 4)
-    unlike = smoothstep(*_UNLIKE, (colour - expected).square().mean(-1).sqrt()) * (seen[..., 0] > 0.01) * skin
-    return blur(dilate(unlike * plain, 1)[..., None], 1.2)[..., 0].mul(1.5).clamp(max=1) * suspect * plain
+    # The neck lies in the chin's shadow, so it is held to the face's tone and not to the chin's.
+    tone = colour[clean > 0.5 * clean.max()].median(0).values
+    expected = expected.lerp(tone, (layout.edge * (1 - beard))[..., None] * 0.7)
+    unlike = smoothstep(*_UNLIKE, (colour - expected).square().mean(-1).sqrt()) * usable * layout.plain
+
+    grey = spread(colour.mean(-1, keepdim=True), usable)
+    stained = _widened(unlike) * suspect * layout.plain
+    shade = smoothstep(0.2, 0.35, (expected - colour).mean(-1)) * usable
+    # A lock that touches a brow takes that end of it along.
+    touched = smoothstep(0.04, 0.15, closeness[..., 1]) * layout.round_brows.sum(-1)
+    in_reach = (by_hair * layout.unlined).maximum(touched)
+    stained = stained.maximum(_widened(shade * (in_reach > 0)) * in_reach)
+    stained = stained.maximum(_widened(hanging) * layout.unlined)  # a lock's own soft edge
+    stained = stained.maximum(_under_a_fringe(grey, usable, by_hair, layout))
+    stained = stained.maximum(_stray_lines(grey, near * layout.face * (1 - beard), layout))
+    stained = stained.maximum(_broken_brows(usable * (1 - stained), layout))
+    stained *= 1 - layout.lashes * lookup.view.face.drawn
+    # Scraps that are left between stains would be blotches themselves.
+    left = blur((usable * (1 - stained))[..., None], 4)[..., 0]
+    return stained.maximum(smoothstep(0.85, 0.45, left) * layout.edge * (1 - beard) * layout.bare)
+
+
+def _under_a_fringe(grey: Tensor, usable: Tensor, by_hair: Tensor, layout: _Layout) -> Tensor:
+    """Beside hanging hair, what is much darker than its mirror image, even on a brow or a lid: [s,s]."""
+    own = blur(torch.cat([grey, usable[..., None]], -1), 2.5)
+    other = sample(own, layout.mirror)
+    darker = smoothstep(0.15, 0.3, other[..., 0] - own[..., 0]) * smoothstep(0.5, 0.8, other[..., 1])
+    return _widened(darker * usable) * by_hair * layout.bare
+
+
+def _stray_lines(grey: Tensor, near: Tensor, layout: _Layout) -> Tensor:
+    """Thin dark lines that run on over the skin from `near` a lock or a frame: [s,s]."""
+    lines = ((blur(grey, 3) - grey)[..., 0] * layout.unlined > _STRAND).float()
+    pieces, _ = ndimage.label(dilate(lines, 1).cpu().numpy())
+    rooted = np.isin(pieces, pieces[(near > 0.9).cpu().numpy()]) & (pieces > 0)
+    return _widened(torch.from_numpy(rooted).to(grey) * lines) * layout.unlined
+
+
+def _broken_brows(left: Tensor, layout: _Layout) -> Tensor:
+    """All round a brow of which too little is `left` [s,s] to look like one: [s,s]."""
+    shares = (layout.brows * left[..., None]).sum((0, 1)) / layout.brows.sum((0, 1)).clamp(min=1e-6)
+    return layout.round_brows @ (shares < _WHOLE_BROW).float()
+
+
+def _widened(mask: Tensor) -> Tensor:
+    return blur(dilate(mask, 1)[..., None], 1.2)[..., 0].mul(1.5).clamp(max=1)

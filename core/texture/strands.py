@@ -53,7 +53,7 @@ def strands(source: Swatch, bridge: Tensor, size: int, random: torch.Generator) 
         )
         finer = coarser
     tile = tile / tile.std()
-    ranks = 0.5 + 0.5 * torch.erf(resize(tile, (_TILE[0], min(_TILE[1], 2 * size))) / math.sqrt(2))
+    ranks = 0.5 + 0.5 * torch.erf(resize(tile, (_TILE[0], min(_TILE[1], 3 * size // 2))) / math.sqrt(2))
 
     details = source.detail[inside]
     details = details[:: 1 + len(details) // 20_000]

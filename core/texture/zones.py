@@ -60,15 +60,38 @@ class Zones:
         )
 
     @cached_property
+    def nose(self) -> Tensor:
+        """[V]"""
+        marks = self._marks[numbering.NOSE_BRIDGE[2:] + numbering.NOSE_BASE]
+        return smoothstep(0.018, 0.012, torch.cdist(self.template.vertices, marks).amin(1))
+
+    @cached_property
+    def brow_lines(self) -> Tensor:
+        """Metres above the middle line of the nearer brow, and the brow's half width there: [V,2]."""
+        ring, points = numbering.BROW["left"], self.template.vertices
+        middle = (self._marks[ring[:5]] + self._marks[ring[:4:-1]]) / 2  # from the temple to the nose
+        line = interpolate(middle.T[None], 40, mode="linear", align_corners=True)[0].T
+        x = points[:, 0].abs()
+        step = (x[:, None] - line[:, 0]).abs().argmin(1)
+        ends = smoothstep(0.003, -0.012, x - line[0, 0]) * smoothstep(-0.005, 0.002, x - line[-1, 0])
+        in_front = points[:, 2] > line[:, 2].min() - 0.02
+        return torch.stack([points[:, 1] - line[step, 1], (0.0028 + 0.0016 * step / 40) * ends * in_front], 1)
+
+    @cached_property
     def brows(self) -> Tensor:
-        """[V] thick at the nose and thin at the temples"""
-        brows = torch.zeros_like(self.from_ears)
-        for ring in numbering.BROW.values():
-            middle = (self._marks[ring[:5]] + self._marks[ring[:4:-1]]) / 2
-            line = interpolate(middle.T[None], 40, mode="linear", align_corners=True)[0].T
-            widths = torch.linspace(0.002, 0.0045, len(line), device=line.device)
-            brows += smoothstep(1.5, 0.3, (torch.cdist(self.template.vertices, line) / widths).amin(1))
-        return brows
+        """[V]"""
+        above, width = self.brow_lines.unbind(1)
+        return (
+            smoothstep(0.001, -0.001, above.abs() - width) * (width > 0.001) * self.template.regions["skin"]
+        )
+
+    @cached_property
+    def round_brows(self) -> Tensor:
+        """The brows and the skin round them, down to the lashes: [V]."""
+        points, eyes = self.template.vertices, self._marks[numbering.EYE["left"] + numbering.EYE["right"]]
+        above = smoothstep(0, 0.005, points[:, 1] - eyes[:, 1].mean())
+        off_lids = smoothstep(0.0035, 0.006, torch.cdist(points, eyes).amin(1))
+        return smoothstep(0.03, 0.022, self.distance_to(self.brows > 0.5)) * above * off_lids
 
     @cached_property
     def _marks(self) -> Tensor:
