@@ -28,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
             except AvatarTexError as error:
                 complain(str(error))
                 status = 1
+    if status == 0:
+        print(f"Ready in {arguments.models}")
     return status
 
 

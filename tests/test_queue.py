@@ -51,6 +51,27 @@ def test_quick_over_images(comfy, portrait, tmp_path, capsys):
     assert "bigger than max" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("loader", "cause"),
+    [
+        ({"class_type": "VAELoader", "inputs": {"vae_name": "absent.safetensors"}}, "absent.safetensors"),
+        ({"class_type": "OtherPacksNode", "inputs": {}}, "OtherPacksNode"),
+        ({"class_type": "AvatarTexLoadUnique3D", "inputs": {"precision": "auto"}}, "Missing: Unique3D"),
+    ],
+)
+def test_what_the_server_lacks_stops_the_run_at_once(comfy, tmp_path, capsys, loader, cause):
+    flow = {
+        "1": loader,
+        "2": {"class_type": "PreviewAny", "inputs": {"source": ["1", 0]}},
+        "3": {"class_type": "PrimitiveInt", "inputs": {"value": 0}},
+    }
+    (tmp_path / "flow.json").write_text(json.dumps(flow))
+    items = ["--count", 50, "--input", "3.value"]
+    assert queue(tmp_path / "flow.json", *items, "--server", comfy.url, "-o", tmp_path) == 1
+    errors = capsys.readouterr().err
+    assert cause in errors and errors.count("avatartex: ") == 1
+
+
 def test_a_picture_too_large_for_the_server_as_a_png_still_arrives(comfy, portrait, tmp_path, monkeypatch):
     assert 0.99 < comfy.upload_limit / (100 * 2**20) < 1  # ComfyUI's default
     monkeypatch.setattr(client.Client, "upload_limit", 150_000)

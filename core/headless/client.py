@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import requests
 
 from ..errors import AvatarTexError
+from ..models import MissingModelError
 from .workflow import Workflow
 
 Outputs = dict[str, dict[str, Any]]  # by node id: what the node shows in the editor
@@ -74,7 +75,7 @@ class Client:
         if reply.get("error") or reply.get("node_errors"):
             if "prompt_id" in reply:  # ComfyUI would run the sound half of the workflow
                 self.cancel(reply["prompt_id"])
-            raise AvatarTexError(_refusal(reply))
+            raise _refusal(reply)
         return reply["prompt_id"]
 
     def wait(self, job: str) -> Outputs:
@@ -91,7 +92,9 @@ class Client:
         for event, detail in entry["status"]["messages"]:
             if event == "execution_error":
                 node = f"{detail['node_type']} (node {detail['node_id']})"
-                raise AvatarTexError(f"{node}: {detail['exception_message'].strip()}")
+                missing = detail["exception_type"].endswith(MissingModelError.__name__)
+                kind = MissingModelError if missing else AvatarTexError
+                raise kind(f"{node}: {detail['exception_message'].strip()}")
             if event == "execution_interrupted":
                 raise AvatarTexError("The job was cancelled on the server.")
         return entry["outputs"]
@@ -139,10 +142,15 @@ def output_files(outputs: Outputs) -> Iterator[OutputFile]:
                     )
 
 
-def _refusal(reply: dict[str, Any]) -> str:
-    problems = [
-        f"{node['class_type']} (node {node_id}): {error['message']}: {error['details']}"
+def _refusal(reply: dict[str, Any]) -> AvatarTexError:
+    """A server that lacks a file or a node would refuse every other job too."""
+    errors = [
+        (f"{node['class_type']} (node {node_id})", error)
         for node_id, node in (reply.get("node_errors") or {}).items()
         for error in node["errors"]
     ]
-    return "ComfyUI refused the workflow. " + ("; ".join(problems) or reply["error"]["message"])
+    problems = "; ".join(f"{node}: {error['message']}: {error['details']}" for node, error in errors)
+    message = f"ComfyUI refused the workflow. {problems or reply['error']['message']}"
+    if any(error["type"] == "value_not_in_list" for _, error in errors):
+        return MissingModelError(f"{message}\nIf that is a model, `avatartex models` says where it belongs.")
+    return AvatarTexError(message) if errors else MissingModelError(message)
