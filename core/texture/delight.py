@@ -100,6 +100,7 @@ def _log_gain(picture: SkinMaps, stylized: float) -> Tensor | None:
     # A camera flattens highlights, so the lamp alone would darken them below the skin's own tone.
     glare = blur(spread((brightness - tone)[..., None], weight.clamp(max=0.3) / 0.3), 1.5)[..., 0]
     light = light.minimum(0.9 * glare.clamp(min=0) + 0.02)
+    light -= quantile(light, cheeks, 0.5)
     light += (quantile(picture.peak - light, cheeks, 0.8) - math.log(_BRIGHTEST + FLOOR)).clamp(min=0)
 
     on_skin = light[..., None] + _cast(light, picture)
@@ -117,7 +118,7 @@ def _unevenness(picture: SkinMaps, shading: Tensor, weight: Tensor, stylized: fl
     )
     unexplained = _deviation(brightness - shading, weight) / (_deviation(brightness, weight) + 1e-6)
     # A rim light or a sheen fits no lamp.
-    glaring = (brightness > quantile(brightness, cheeks, 0.5) + _GLARE) * cheeks
+    glaring = (brightness > quantile(brightness, cheeks, 0.5) + _GLARE) * picture.usable * picture.layout.face
     uneven = smoothstep(*_EVEN, _deviation(shading, weight))
     return uneven.maximum(smoothstep(0.015, 0.04, glaring.sum() / cheeks.sum())) * (
         1 - drawn * smoothstep(0.35, 0.5, unexplained)
@@ -165,7 +166,8 @@ def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.6 * (1 - picture.layout.paired))
     # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
     turned = 0.8 * smoothstep(0.1, 0.6, light.abs())
-    return depth * changed[..., None] + (tint - depth) * turned[..., None]
+    grizzled = picture.layout.beard * smoothstep(0, -0.05, tint @ picture.hue)
+    return (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
 
 
 def _deviation(values: Tensor, weight: Tensor) -> Tensor:

@@ -16,6 +16,8 @@ from .stains import stains
 from .zones import zones
 
 _TEXELS_AT_ONCE = 1 << 20
+_RANK_SIZE = 128
+_FIRST_VIEW = 1.15  # the portrait is preferred by this much
 _GRAZING = (0.12, 0.55)  # cosines to the camera between which confidence rises
 
 
@@ -35,6 +37,7 @@ def project(
     layout = atlas(head.template, size)
     textures = head.vertices.new_zeros(len(head.views), size * size, 3)
     confidences = head.vertices.new_zeros(len(head.views), size * size)
+    sharpness = []
     for index, view in enumerate(head.views):
         lookup = Lookup(head, view)
         mask = None if exclude is None else exclude.expand(len(head.views), -1, -1)[index]
@@ -52,10 +55,27 @@ def project(
         stained = stains(lookup, textures[index].view(size, size, 3), confidences[index].view(size, size))
         confidences[index] *= 1 - resize(stained[..., None], (size, size)).flatten().clamp(max=1)
         textures[index] *= confidences[index, :, None] > 0
+        sharpness.append(lookup.per_vertex[:, 3].clamp(min=0) * lookup.pixels_per_metre)
+    if len(head.views) > 1:
+        _rank(head, confidences.view(-1, size, size), torch.stack(sharpness, 1))
     if portraits := [index for index, view in enumerate(head.views) if not view.spare]:
         spares = [index for index, view in enumerate(head.views) if view.spare]
         confidences[spares] *= smoothstep(0.95, 0.6, confidences[portraits].amax(0)) if spares else 1
     return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
+
+
+def _rank(head: Head, confidences: Tensor, sharpness: Tensor) -> None:
+    """Lowers `confidences` [N,S,S] where another view is better, so that one alone gives the detail.
+
+    `sharpness` [V,N] is in pixels per metre of skin.
+    """
+    sharpness[:, 0] *= _FIRST_VIEW
+    sharpness[:, [view.spare for view in head.views]] = 0
+    small = atlas(head.template, _RANK_SIZE)
+    merit = small.pad(small.bake(sharpness)) * resize(confidences.movedim(0, -1), (_RANK_SIZE,) * 2)
+    shares = (merit + 1) / (merit.amax(-1, keepdim=True) + 1)
+    for confidence, share in zip(confidences, shares.split(1, -1), strict=True):
+        confidence *= resize(0.6 + 0.4 * share**3, (len(confidence),) * 2)[..., 0].clamp(max=1)
 
 
 def _squareness(lookup: Lookup) -> Tensor:

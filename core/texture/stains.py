@@ -70,7 +70,6 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     """1 where the projected `texture` [S,S,3] is stained: [s,s]."""
     template = lookup.head.template
     layout = _layout(template)
-    beard = layout.beard * (1 - lookup.view.face.drawn)
     baked = atlas(template, _SIZE).bake(torch.cat([lookup.per_vertex, zones(template).trusted[:, 1:]], 1))
     facing, (skin, hair) = baked[..., 3], lookup.shown(baked[..., :4]).unbind(-1)
     # The lids' and lips' own margins are no occluders, and neither is hair that grows where it lies.
@@ -79,7 +78,7 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     closeness = blur(torch.stack([hidden, hanging], -1), 4)
     near, by_hair = smoothstep(0.01, 0.08, closeness).unbind(-1)
     grazing = smoothstep(0.55, 0.4, facing) * smoothstep(0.95, 0.6, blur(layout.face[..., None], 8)[..., 0])
-    suspect = torch.stack([near, grazing, layout.edge]).amax(0) * (1 - 0.8 * beard * layout.face)
+    suspect = torch.stack([near, grazing, layout.edge]).amax(0)
 
     seen = resize(confidence[..., None], (_SIZE, _SIZE))
     colour = (resize(texture * confidence[..., None], (_SIZE, _SIZE)) / seen.clamp(min=1e-6) + 0.04).log()
@@ -87,9 +86,13 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     clean = usable * layout.plain * (1 - suspect)
     if clean.sum() < 50:
         return torch.zeros_like(clean)
+    tone = _typical(colour, clean * (1 - 0.9 * layout.beard))
+    chin = _typical(colour, usable * layout.plain * layout.beard * layout.face) - tone
+    bearded = smoothstep(0.06, 0.12, chin[2] - chin[0]).maximum(smoothstep(0.4, 0.6, -chin.mean()))
+    beard = layout.beard * bearded * (1 - lookup.view.face.drawn)
+    suspect *= 1 - beard
     expected = blur(spread(colour, clean), 4)
     # The neck lies in the chin's shadow, so it is held to the face's tone and not to the chin's.
-    tone = colour[clean > 0.5 * clean.max()].median(0).values
     expected = expected.lerp(tone, (layout.edge * (1 - beard))[..., None] * 0.7)
     unlike = smoothstep(*_UNLIKE, (colour - expected).square().mean(-1).sqrt()) * usable * layout.plain
 
@@ -103,11 +106,19 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     stained = stained.maximum(_widened(hanging) * layout.unlined)  # a lock's own soft edge
     stained = stained.maximum(_under_a_fringe(grey, usable, by_hair, layout))
     stained = stained.maximum(_stray_lines(grey, near * layout.face * (1 - beard), layout))
+    rim = smoothstep(0.8, 0.65, facing) * usable * layout.plain * (1 - beard)
+    stained = stained.maximum(_widened(_coloured_light(colour - tone) * rim) * layout.plain)
     stained = stained.maximum(_broken_brows(usable * (1 - stained), layout))
     stained *= 1 - layout.lashes * lookup.view.face.drawn
     # Scraps that are left between stains would be blotches themselves.
     left = blur((usable * (1 - stained))[..., None], 4)[..., 0]
-    return stained.maximum(smoothstep(0.85, 0.45, left) * layout.edge * (1 - beard) * layout.bare)
+    return stained.maximum(
+        smoothstep(0.85, 0.45, left) * layout.edge * (1 - beard) * layout.bare * (1 - layout.face)
+    )
+
+
+def _typical(colour: Tensor, weight: Tensor) -> Tensor:
+    return colour[weight >= 0.5 * weight.max()].median(0).values
 
 
 def _under_a_fringe(grey: Tensor, usable: Tensor, by_hair: Tensor, layout: _Layout) -> Tensor:
@@ -124,6 +135,14 @@ def _stray_lines(grey: Tensor, near: Tensor, layout: _Layout) -> Tensor:
     pieces, _ = ndimage.label(dilate(lines, 1).cpu().numpy())
     rooted = np.isin(pieces, pieces[(near > 0.9).cpu().numpy()]) & (pieces > 0)
     return _widened(torch.from_numpy(rooted).to(grey) * lines) * layout.unlined
+
+
+def _coloured_light(change: Tensor) -> Tensor:
+    """Where a `change` [s,s,3] of log colour is both brighter and of another hue, as a rim light is."""
+    brighter = change.mean(-1)
+    return smoothstep(0.03, 0.15, brighter) * smoothstep(
+        0.16, 0.26, (change - brighter[..., None]).norm(dim=-1)
+    )
 
 
 def _broken_brows(left: Tensor, layout: _Layout) -> Tensor:

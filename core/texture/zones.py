@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ..face import numbering
+from ..geometry.mesh import edges
 from ..geometry.template import Template
 from ..pixels import smoothstep
 from .diffusion import diffuse
@@ -40,6 +41,13 @@ class Zones:
     def thinning(self) -> Tensor:
         """Metres to each side of the hairline over which hair thins out: [V]."""
         return 0.005 + 0.007 * self._nape
+
+    @cached_property
+    def _neck_edge(self) -> Tensor:
+        pairs, of_face = edges(self.template.triangles[self.template.faces_of("skin")])
+        on_edge = torch.zeros_like(self.template.mirror, dtype=torch.bool)
+        on_edge[pairs[torch.bincount(of_face.flatten()) == 1]] = True
+        return on_edge & (self.template.regions["neck"] > 0.5)
 
     @cached_property
     def _nape(self) -> Tensor:
@@ -110,6 +118,7 @@ class Zones:
         exactly on the mesh's, and would show twice.
         """
         skin = smoothstep(0.003, 0.014, self.from_ears)
+        skin *= smoothstep(0.008, 0.025, self.distance_to(self._neck_edge))  # a collar is always near
         hair = smoothstep(-0.014, -0.004, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
         return torch.stack([skin, hair], 1)
 
