@@ -1,5 +1,6 @@
 """`avatartex reconstruct` and the Python API."""
 
+import io
 import json
 import shlex
 import shutil
@@ -117,6 +118,12 @@ def test_every_model_is_checked_before_the_first_stage(reconstruct, tmp_path, ca
     (tmp_path / "unread.jpg").touch()
     assert reconstruct(tmp_path / "unread.jpg", "--stylegan", "stylegan") == 1
     assert "network-snapshot-010000.pkl" in capsys.readouterr().err
+
+
+def test_a_log_that_cannot_hold_a_name_does_not_stop_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", log := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["models", "--models", str(tmp_path / "顔")]) == 0
+    assert rb"\u9854" in log.buffer.getvalue()
 
 
 def test_a_missing_package_gets_the_line_that_installs_it(reconstruct, portrait, monkeypatch, capsys):

@@ -57,7 +57,14 @@ def test_each_round_holds_every_combination_of_any_lists(sizes, turn):
 def test_own_words_replace_only_their_line():
     words = parse_words('# mine\r\n Style : clay, "ink, washed", {x} ,clay,\r\n\r\n')
     assert words.slots == parse_words().slots | {"style": ["clay", "ink, washed", "{x}"]}
-    for text, cause in [("colour: red", "no {colour}"), ("prompt: a {mood}", "no words"), ("red", "Line 1")]:
+    assert parse_words('style: "ink; washed"').slots["style"] == ["ink; washed"]
+    mistakes = {
+        "colour: red": "no {colour}",
+        "prompt: a {mood}": "no words",
+        "red": "Line 1",
+        "style: a; b": "commas",
+    }
+    for text, cause in mistakes.items():
         with pytest.raises(AvatarTexError, match=cause):
             parse_words(text)
 

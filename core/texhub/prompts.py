@@ -15,6 +15,7 @@ from ..models import CONFIG
 
 PAPER_WORDS = CONFIG / "texhub_words.txt"
 _SLOT = re.compile(r"\{\s*(\w+)\s*\}")
+_OTHER_SEPARATOR = re.compile("[;\t\uff0c\u3001]")  # a list with these would silently become one word
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ def parse_words(text: str = "") -> Words:
     sentence = lines.pop("prompt")
     slots = {}
     for slot in (name.lower() for name in _SLOT.findall(sentence)):
+        if _OTHER_SEPARATOR.search(re.sub('"[^"]*"', "", lines.get(slot, ""))):
+            raise AvatarTexError(
+                f'Separate the words of `{slot}:` with plain commas, or put a phrase in "quotes".'
+            )
         row = next(csv.reader([lines.get(slot, "")], skipinitialspace=True), [])
         slots[slot] = list(dict.fromkeys(filter(None, map(str.strip, row))))
         if not slots[slot]:
