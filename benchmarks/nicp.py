@@ -9,11 +9,8 @@ landmarks are noisy. Times are CPU seconds on one thread.
 
 import argparse
 import json
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -30,8 +27,7 @@ from ..core.geometry.remesh import split_edges
 from ..core.geometry.stiffness import Stiffness, stiffness_of
 from ..core.geometry.surface import Surface, compact
 from ..core.geometry.template import Anchors
-
-T = TypeVar("T")
+from .measure import timed
 
 # Stiffness, landmark weight, normal weight and iterations, for a head about three units high.
 _TUNED = [[0.01, 10, 0.5, 3], [0.003, 5, 0.5, 3], [0.001, 2.5, 0.5, 3], [0.0003, 1, 0, 3]]
@@ -125,16 +121,6 @@ def ours(case: Problem, stiffness: Stiffness) -> Tensor:
     marks = Marks(case.anchors, case.places, torch.full_like(case.places, _NOISE))
     every = torch.ones(len(case.truth))
     return nicp(stiffness, case.source.vertices, cloud, marks, every, 0 * every)
-
-
-def timed(function: Callable[[], T], runs: int = 1) -> tuple[T, float]:
-    """The result, and the median CPU seconds."""
-    seconds = []
-    for _ in range(runs):
-        started = time.process_time()
-        result = function()
-        seconds.append(time.process_time() - started)
-    return result, float(np.median(seconds))
 
 
 def scores(case: Problem, fitted: Tensor) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Load Mesh and NICP Fit."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import folder_paths
 import torch
@@ -12,13 +12,16 @@ from ..core.colour import to_linear, to_srgb
 from ..core.errors import AvatarTexError
 from ..core.face.face import Face
 from ..core.formats.meshes import MESH_SUFFIXES, load_mesh, read_mesh
+from ..core.formats.pins import parse_pins
 from ..core.formats.template import builtin_template
+from ..core.geometry.locate import NoHeadError
 from ..core.geometry.mesh_fit import LANDMARK_SOURCES, fit_mesh
 from ..core.geometry.surface import Surface
 from ..core.geometry.template import Template
 from ..core.pipeline.options import Options
 from ..core.pixels import dilate, resize
 from ..core.progress import share
+from . import pin_editor
 from .sockets import (
     FacesType,
     HeadType,
@@ -146,9 +149,8 @@ class NicpFit(io.ComfyNode):
                 io.Combo.Input(
                     "landmarks",
                     list(LANDMARK_SOURCES),
-                    tooltip="Where the mesh's features are found: on renders of it, or through the "
-                    "portrait that "
-                    "it was made from, pins included. Auto tries renders first.",
+                    tooltip="Where the mesh's features are found: on renders of it, or through the portrait "
+                    "that it was made from. Auto tries renders first, unless the portrait has pins.",
                 ),
                 io.Boolean.Input(
                     "mesh_colours",
@@ -162,6 +164,13 @@ class NicpFit(io.ComfyNode):
                     tooltip="Takes a clear expression, such as shut eyes, out of the shape. Off keeps the "
                     "mesh's.",
                 ),
+                io.String.Input(
+                    "pins",
+                    default="",
+                    optional=True,
+                    extra_dict={"widgetType": pin_editor.WIDGET},
+                    tooltip="Run once, then drag any point that is out of place on the render of the mesh.",
+                ),
             ],
             outputs=[
                 HeadType.Output("head", is_output_list=True, tooltip="As from Fit Portrait."),
@@ -170,6 +179,8 @@ class NicpFit(io.ComfyNode):
                 ),
                 io.String.Output("report", is_output_list=True, tooltip="How near the head is to the mesh."),
             ],
+            hidden=[io.Hidden.unique_id],
+            is_output_node=True,  # so that it can run alone, to place pins
         )
 
     @classmethod
@@ -181,25 +192,39 @@ class NicpFit(io.ComfyNode):
         neutral: bool,
         face: tuple[Face, ...] = (),
         template: Template | None = None,
+        pins: str = "",
     ) -> io.NodeOutput:
-        models = face_models()
+        def is_render(picture: Tensor | None) -> TypeGuard[Tensor]:
+            """The portrait's pins are placed in Find Face."""
+            return picture is not None and not (face and picture.equal(face[0].image.cpu()))
+
+        models, placed = face_models(), parse_pins(pins)
         count, progress = len(mesh.vertices), progress_bar()
-        heads, pictures = [], []
+        heads, pictures, shown = [], [], []
         for number in range(count):
-            head, searched = fit_mesh(
-                from_host(mesh, number),
-                template or builtin_template(),
-                models,
-                face,
-                landmarks,
-                mesh_colours,
-                neutral,
-                share(progress, number / count, (number + 1) / count),
-            )
+            try:
+                head, searched = fit_mesh(
+                    from_host(mesh, number),
+                    template or builtin_template(),
+                    models,
+                    face,
+                    landmarks,
+                    mesh_colours,
+                    neutral,
+                    placed,
+                    share(progress, number / count, (number + 1) / count),
+                )
+            except AvatarTexError as error:
+                if isinstance(error, NoHeadError) and is_render(error.picture):
+                    shown.append(pin_editor.describe(error.picture, None, placed))
+                    pin_editor.send(cls.hidden.unique_id, shown)
+                raise AvatarTexError(f"In mesh {number + 1}: {error}" if count > 1 else error) from error
             heads.append(head)
             pictures.append(_with_landmarks(searched)[None])
+            if is_render(searched.image):
+                shown.append(pin_editor.describe(searched.image, searched, placed))
         reports = ["\n".join(f"{name}: {value:g}" for name, value in head.report.items()) for head in heads]
-        return output(heads, pictures, reports)
+        return output(heads, pictures, reports, ui={pin_editor.KEY: shown} if shown else None)
 
 
 def _with_landmarks(face: Face) -> Tensor:

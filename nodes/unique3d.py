@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..core.face.face import Face
 from ..core.models import require
 from ..core.networks.unique3d.settings import Settings
+from ..core.packages import naming_missing_packages
 from .mesh import to_host
 from .sockets import FacesType, device, models_folder, output, progress_bar, schema, seed_input, to_device
 
@@ -40,7 +41,8 @@ class LoadUnique3D(io.ComfyNode):
 
     @classmethod
     def execute(cls, precision: str) -> io.NodeOutput:
-        from ..core.networks.unique3d.load import load_unique3d
+        with naming_missing_packages():
+            from ..core.networks.unique3d.load import load_unique3d
 
         usual = model_management.unet_dtype(device(), supported_dtypes=list(_PRECISIONS.values()))
         dtype = _PRECISIONS.get(precision, usual if usual in _PRECISIONS.values() else torch.bfloat16)
@@ -86,8 +88,7 @@ class Unique3DMesh(io.ComfyNode):
                     "views",
                     optional=True,
                     tooltip="Another Unique3D Mesh's views after upscaling or retouching, as a batch of "
-                    "four or a "
-                    "two-by-two grid. The front stays the portrait.",
+                    "four or a two-by-two grid. The front stays the portrait.",
                 ),
             ],
             outputs=[

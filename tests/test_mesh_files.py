@@ -41,7 +41,6 @@ def textured_square(**material):
     [
         SQUARE.replace("\n", "\r\n").encode("utf-8-sig"),
         SQUARE.replace("\n", "\r").encode(),
-        SQUARE.encode("utf-16"),
         ("# größe\n" + SQUARE.replace(" ", " \t").replace("\n", " # note\n\n  ")).encode("cp1252"),
         (CORNERS + "f -4 -3 -2 -1\nv 9 9 9\n").encode(),
         (CORNERS + "vn 0 0 1\no a\nf 1//1 2//1 3//1\no b\nf 1 3 \\\n 4\nl 1 2").encode(),

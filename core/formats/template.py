@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from functools import cache
 from pathlib import Path
 
@@ -64,10 +63,7 @@ def load_template(path: Path) -> Template:
         with np.load(path) as arrays, torch.inference_mode(False):
             template = _read(arrays)
         _check(template)
-    except (
-        OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError, EOFError, MemoryError,
-        zipfile.BadZipFile, zlib.error,
-    ) as error:  # fmt: skip
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds between them
         raise AvatarTexError(
             f"{path.name} is not a usable template: {error}. Make one with `avatartex template`."
         ) from error
@@ -83,7 +79,7 @@ def _stacked(named: dict[str, Tensor], template: Template) -> Tensor:
 def _read(arrays: np.lib.npyio.NpzFile) -> Template:
     header = json.loads(str(arrays["header"]))
     if header["version"] != VERSION:
-        raise ValueError(f"its format is version {header['version']}, which needs a newer AvatarTex")
+        raise ValueError(f"its format is version {header['version']}, and this AvatarTex reads {VERSION}")
 
     def read(name: str, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.from_numpy(arrays[name]).to(dtype)
@@ -109,6 +105,8 @@ def _check(template: Template) -> None:
     count, polygons = len(template.vertices), len(template.polygons)
     if missing := set(REQUIRED_REGIONS) - set(template.regions):
         raise ValueError(f"it lacks the regions {sorted(missing)}")
+    if missing := {"neck", "head"} - set(template.joints):
+        raise ValueError(f"it lacks the joints {sorted(missing)}")
     shapes = {
         "vertices": (template.vertices, (count, 3)),
         "polygons": (template.polygons, (polygons, 4)),
@@ -130,3 +128,6 @@ def _check(template: Template) -> None:
     for indices, end in [*((each, count) for each in vertex_indices), (template.parts, len(PARTS))]:
         if indices.min() < 0 or indices.max() >= end:
             raise ValueError("an index in it is out of range")
+    size = template.landmarks.on(template.vertices)[:, 1].std()
+    if not template.faces_of("skin").any() or not 0.01 < size < 0.1:
+        raise ValueError("it is not the skin of a life-size head, in metres")

@@ -90,8 +90,6 @@ def read_mtl(data: bytes) -> dict[str, tuple[list[float], str | None]]:
 
 
 def _lines(data: bytes) -> list[bytes]:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        data = data.decode("utf-16").encode()
     data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\t", b" ").replace(b"\xc2\xa0", b" ")
     data = re.sub(rb"\\\r?\n", b" ", data)
     return re.sub(rb"#(?<!\S#)[^\r\n]*", b"", data).splitlines()

@@ -27,12 +27,17 @@ def folded(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) ->
     return turned
 
 
-def unfold(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) -> Tensor:
-    """Round each fold, gives the surface back some of the local shape that it has at `rest`."""
+def unfold(
+    vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor, whole: Tensor | None = None
+) -> Tensor:
+    """Round each fold, gives the surface back some of the local shape that it has at `rest`.
+
+    `whole` [F,3] also holds the triangles that adjoin these, without which a fold on the border would stay.
+    """
     bad = folded(vertices, rest, triangles, hinges)
     if not bad.any():
         return vertices
-    ends = edges(triangles)[0]
+    ends = edges(triangles if whole is None else whole)[0]
     links = adjacency(ends, len(vertices)) + sparse.identity(len(vertices), np.float32, "csr")
     mean = sparse.csr_matrix(links.multiply(1 / links.sum(1)))
     points, shape = vertices.numpy().copy(), rest.numpy()
@@ -49,6 +54,7 @@ def unfold(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) ->
         for rings in range(int(room.max()), -1, -1):
             region = (links @ region > 0) | (room >= rings)
         rows = mean[region]
+        detail[region & (stubborn > 12)] *= 0.5  # squeezed one way, that shape may itself be the fold
         for _ in range(4 + 4 * int(room.max())):
             points[region] = rows @ points + detail[region]
         bad = folded(torch.from_numpy(points), rest, triangles, hinges)

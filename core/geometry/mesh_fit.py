@@ -1,6 +1,7 @@
 """NICP Fit: a head from any mesh of one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -11,21 +12,24 @@ from ..errors import AvatarTexError
 from ..face import numbering
 from ..face.face import Face
 from ..face.find import FaceModels
+from ..formats.pins import Pins
 from ..head import Head
 from ..limits import MAX_VIEWS
 from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from .expression import expression_offsets, sealed
 from .folds import folded, unfold
-from .locate import Located, NoHeadError, head_centre, locate_in_renders, locate_through
+from .hair import has_much_hair, under_hair
+from .locate import Located, NoHeadError, head_centre, locate_through
 from .marks import marks_on, with_lips_shut
+from .mesh_search import locate_in_renders
 from .mesh_views import OWN_VIEWS, own_views
 from .nicp import Cloud
 from .parts import seat_parts
 from .portrait_fit import fit_portrait, fit_views
 from .similarity import similarity
 from .surface import Surface, checked
-from .target import bare_head
+from .target import bare_head, outside
 from .template import Template
 from .wrap import wrap, wrapper
 
@@ -41,12 +45,14 @@ def fit_mesh(
     landmarks: str = LANDMARK_SOURCES[0],
     own_colours: bool = True,
     neutral: bool = True,
+    pins: Pins = (),
     progress: Progress = silent,
 ) -> tuple[Head, Face]:
     """The head, on the template's device, and the picture in which it was found on `surface`.
 
     It has a view for each of the portraits `faces`, and then, with `own_colours`, views of the mesh itself.
     With `neutral`, a clear expression on the mesh is taken out of the head's shape.
+    `pins` are for a render of the mesh; a portrait's own are in its face.
     """
     device, template = template.vertices.device, moved(template, "cpu")
     surface = checked(moved(surface, "cpu"))
@@ -56,7 +62,7 @@ def fit_mesh(
             f"The mesh's own colours take {OWN_VIEWS} of a head's {MAX_VIEWS} views. Turn them off, or give "
             f"at most {MAX_VIEWS - OWN_VIEWS} portraits."
         )
-    located = _locate(surface, template, models, faces, landmarks, share(progress, 0, 0.3))
+    located = _locate(surface, template, models, faces, landmarks, pins, share(progress, 0, 0.3))
 
     head, wrapped, expression = fit_located(located, template, neutral, share(progress, 0.3, 0.8))
     if faces:
@@ -80,18 +86,20 @@ def fit_located(
 
     usual = template.landmarks[: numbering.ON_SKIN].on(template.vertices)
     below_eyes = usual[usual[:, 1] < usual[numbering.NOSE_BRIDGE[3], 1]]
-    bare = bare_head(located.surface, head_centre(template), below_eyes)
+    bare = bare_head(located.surface, head_centre(template), below_eyes, has_much_hair(located.face))
     marks = marks_on(bare, located, template, start)
     onto = similarity(marks.anchors.on(start), marks.places, marks.errors[:, 2].isfinite().float() + 0.1)
-    wrapped, cloud = wrap(
-        template, onto(start), bare, with_lips_shut(marks, onto(start)), share(progress, 0.3, 1)
-    )
+    start, cloud = onto(start), outside(bare, head_centre(template))
+    hidden = under_hair(located, template, start, cloud)
+    wrapped = wrap(template, start, cloud, with_lips_shut(marks, start), hidden, share(progress, 0.5, 1))
     offsets = onto(offsets) - onto.translation
-    report = _report(template, wrapped, cloud)
+    report = _report(template, wrapped, hidden, cloud, located.face.image)
 
     stiffness = wrapper(template).stiffness
     topology = template.vertices, stiffness.triangles, stiffness.hinges
-    vertices = unfold(seat_parts(template, sealed(template, wrapped - offsets * neutral)), *topology)
+    vertices = unfold(
+        seat_parts(template, sealed(template, wrapped - offsets * neutral)), *topology, template.triangles
+    )
     report["folded_faces"] = int(folded(vertices, *topology).sum())
     return Head(template, vertices, report=report), wrapped, weights * neutral
 
@@ -102,6 +110,7 @@ def _locate(
     models: FaceModels,
     faces: Sequence[Face],
     source: str,
+    pins: Pins,
     progress: Progress,
 ) -> Located:
     if source not in LANDMARK_SOURCES:
@@ -110,25 +119,35 @@ def _locate(
         if not faces:
             raise AvatarTexError("To find the face through the portrait, connect the portrait's Find Face.")
         return locate_through(moved(faces[0], "cpu"), surface, template)
-    try:
-        return locate_in_renders(surface, template, models, progress)
-    except NoHeadError as error:
-        if source == "renders" or not faces:
-            raise
-        try:
+
+    def through_portrait() -> Located | None:
+        with suppress(NoHeadError):
             return locate_through(moved(faces[0], "cpu"), surface, template)
-        except NoHeadError:
-            raise error from None
+        return None
+
+    either = source == "auto" and bool(faces)
+    if either and faces[0].pins and (located := through_portrait()):
+        return located  # the user has said where the features are
+    try:
+        return locate_in_renders(surface, template, models, pins, progress)
+    except NoHeadError:
+        if either and (located := through_portrait()):
+            return located
+        raise
 
 
-def _report(template: Template, vertices: Tensor, cloud: Cloud) -> dict[str, float]:
+def _report(
+    template: Template, vertices: Tensor, hidden: Tensor, cloud: Cloud, picture: Tensor
+) -> dict[str, float]:
     """How near the wrapped skin is to the mesh. Refuses a mesh that it could not get near to."""
     exposed = wrapper(template).exposed > 0.9
     distance = torch.from_numpy(cloud.distances(vertices[exposed].numpy()))
-    face = template.regions["face"][exposed] > 0.5
+    face = ((template.regions["face"] > 0.5) & ~hidden)[exposed]
     on_mesh = distance < 0.003
-    if on_mesh[face].float().mean() < _LEAST_MATCHED:
-        raise NoHeadError("The mesh has a face's landmarks but not its shape. Check that it is a solid head.")
+    if not on_mesh[face].float().mean() > _LEAST_MATCHED:
+        raise NoHeadError(
+            "The mesh has a face's landmarks but not its shape. Check that it is a solid head.", picture
+        )
     return {
         "face_error_mm": round(float(distance[face].mean()) * 1000, 3),
         "head_error_mm": round(float(distance[on_mesh].mean()) * 1000, 3),

@@ -19,9 +19,10 @@ from ..pixels import smoothstep
 from ..progress import Progress, share, silent
 from .expression import expression_offsets
 from .lids import lid_edges
-from .locate import NoHeadError, locate_in_renders
+from .locate import NoHeadError
 from .mesh import laplacian, vertex_normals
 from .mesh_fit import fit_located
+from .mesh_search import locate_in_renders
 from .nearest import Finder
 from .polygon_mesh import PolygonMesh, name_parts
 from .similarity import similarity
@@ -58,6 +59,7 @@ def prepare_template(
     known = torch.cat([guide.vertices[guide.mirror] - guide.vertices * _FLIP, regions, bases], 1)
     table = _carried(mesh, parts, guide, known, on_guide, trust)
     mirror = mirror_map(mesh.vertices, mesh.polygons, mesh.vertices * _FLIP + table[:, :3])
+    parts, table = _with_gums_on_teeth(mesh, parts, table, guide)
     mesh = replace(mesh, uvs=_in_one_tile(mesh, parts == PARTS.index("skin")))
     progress(0.9)
 
@@ -84,7 +86,7 @@ def _wrapped(
     used, triangles = compact(mesh.triangles(mesh.main_piece), len(mesh.vertices))
     try:
         located = locate_in_renders(
-            Surface(mesh.vertices[used], triangles), guide, models, share(progress, 0, 0.4)
+            Surface(mesh.vertices[used], triangles), guide, models, progress=share(progress, 0, 0.4)
         )
     except NoHeadError as error:
         raise AvatarTexError(
@@ -152,6 +154,22 @@ def _carried(
         touching = gums & ((mesh.vertices[teeth][closest] - mesh.vertices).norm(dim=1) < 0.002)
         table[gums] = spread(table[teeth][closest], touching + 1e-4, ~attached)[gums]
     return table
+
+
+def _with_gums_on_teeth(
+    mesh: PolygonMesh, parts: Tensor, table: Tensor, guide: Template
+) -> tuple[Tensor, Tensor]:
+    """A loose piece that spans both jaws joins the nearest row of teeth, and is placed with it."""
+    attached = torch.isin(mesh.piece, mesh.piece[parts == PARTS.index("skin")].unique())
+    gums = (parts == PARTS.index("mouth")) & ~attached
+    teeth = (parts == PARTS.index("teeth_upper")) | (parts == PARTS.index("teeth_lower"))
+    if not (gums.any() and teeth.any()):
+        return parts, table
+    middles, table = mesh.vertices[mesh.corners].mean(1).numpy(), table.clone()
+    nearest = KDTree(middles[teeth]).query(middles[gums])[1]
+    column = 3 + list(guide.regions).index("gums")
+    table[mesh.corners[teeth], column], table[mesh.corners[gums], column] = 0, 1
+    return parts.masked_scatter(gums, parts[teeth][nearest]), table
 
 
 def _in_one_tile(mesh: PolygonMesh, skin: Tensor) -> Tensor:

@@ -26,6 +26,8 @@ from .solve import factor
 # Edge length, side of the maps in pixels, rounds: coarse, then fine.
 _LEVELS = ((0.08, 128, 10), (0.05, 192, 12), (0.03, 256, 12), (0.018, 384, 6), (0.012, 512, 4))
 _MOST_AREA = 16
+_TAUT = 0.5
+_GAP = 0.008  # of a map's width: notches up to twice as wide are filled
 # The front is the portrait itself, and the back mirrors its outline; the sides are the most invented.
 _NORMAL_TRUST = (2.0, 0.8, 1.0, 0.8)
 _COLOUR_TRUST = (2.0, 0.2, 1.0, 0.2)
@@ -111,7 +113,10 @@ def _first_guess(masks: Tensor, rows: int = 32, around: int = 64) -> tuple[Tenso
 
 def _prepared(normals: Tensor, mask: Tensor, camera: Camera, size: int) -> tuple[Camera, Tensor, Tensor]:
     """The camera, world normals [S,S,3] that fade to 0 outside the mask, and the distance to it [S,S]."""
-    inside = (mask > 0.5).cpu().numpy()
+    # The mesh has no holes, and would crumple if it were led into a gap between two locks of hair.
+    gap = _GAP * len(mask)
+    near = ndimage.binary_fill_holes(ndimage.distance_transform_edt((mask <= 0.5).cpu().numpy()) <= gap)
+    inside = (ndimage.distance_transform_edt(near) > gap) | (mask > 0.5).cpu().numpy()
     pixels = np.where(
         inside, 0.5 - ndimage.distance_transform_edt(inside), ndimage.distance_transform_edt(~inside) - 0.5
     )
@@ -128,13 +133,18 @@ def _improve(
     on_device = [tensor.to(maps[0][1].device) for tensor in (vertices, triangles, normals)]
     observed = [_observe(*on_device, view, length) for view in maps]
     wanted = sum(trust * seen[0] for trust, seen in zip(_NORMAL_TRUST, observed, strict=True))
-    pull, hold = (sum(seen[k] for seen in observed) for k in (1, 2))
+    pull, hold, shown = (sum(seen[k] for seen in observed) for k in (1, 2, 3))
 
     # Where no view looks, the surface is asked only to be smooth.
     ends = edges(triangles)[0]
     smooth = torch.nn.functional.normalize(
         normals.index_add(0, ends.flatten(), normals[ends.flip(1).flatten()])
     )
+    # What no view shows is drawn taut, or a fold inside the head would grow into a bubble.
+    bulge = normals.new_zeros(len(vertices)).index_add(
+        0, ends.flatten(), ((vertices[ends.flip(1)] - vertices[ends]) * normals[ends]).sum(-1).flatten()
+    )
+    pull = pull + _TAUT * bulge * (shown == 0)
     wanted = (wanted + 0.05 * smooth)[ends].sum(1)
     weight, wanted = wanted.norm(dim=1).clamp(max=2), torch.nn.functional.normalize(wanted)
     slope = ((vertices[ends[:, 1]] - vertices[ends[:, 0]]) * wanted).sum(1)
@@ -154,15 +164,16 @@ def _improve(
 
 def _observe(
     vertices: Tensor, triangles: Tensor, normals: Tensor, view: tuple[Camera, Tensor, Tensor], length: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """What one view asks for: weighted normals [V,3], weighted steps [V], and the steps' weights [V]."""
+) -> tuple[Tensor, ...]:
+    """What one view asks for: weighted normals [V,3], and steps, their weights and what it settles [V]."""
     camera, normal_map, distance = view
     points = camera.project(vertices)
     fragments = rasterize(points[triangles], camera.size)
     uv = points[:, :2] / camera.size[0]
     shown = sample(normal_map, uv)
     facing = (normals @ camera.rotation[2]).minimum(shown @ camera.rotation[2] + 0.3).clamp(min=0)
-    wanted = shown * (facing**2 * unoccluded(points, fragments.depth, length))[:, None]
+    seen = unoccluded(points, fragments.depth, length)
+    wanted = shown * (facing**2 * seen)[:, None]
 
     motion = camera.project(vertices + normals) - points
     outline, overshoot = _outline(points, triangles, motion, fragments, distance)
@@ -174,9 +185,10 @@ def _observe(
     ]
     rise = (ahead - here) / 0.01 * (here > 0)
     # Where the inside shows, a thin part has passed through itself, or is about to: it swells again.
-    thin = (unoccluded(points, fragments.depth, 0.7 * length) & (normals @ camera.rotation[2] < -0.4)).float()
+    thin = (unoccluded(points, fragments.depth, 0.4 * length) & (normals @ camera.rotation[2] < -0.4)).float()
     pull = -overshoot * scale - here * rise + thin * length
-    return wanted.cpu(), pull.cpu(), (outline.clamp(min=0) * scale + rise**2 + 2 * thin).cpu()
+    hold = outline.clamp(min=0) * scale + rise**2 + 2 * thin
+    return wanted.cpu(), pull.cpu(), hold.cpu(), (seen | (here > -2 * length)).float().cpu()
 
 
 def _outline(

@@ -24,10 +24,11 @@ def all_round(centre: Tensor, half_extent: float, size: int) -> list[Camera]:
     ]
 
 
-def bare_head(surface: Surface, centre: Tensor, on_face: Tensor) -> Surface:
+def bare_head(surface: Surface, centre: Tensor, on_face: Tensor, hairy: bool = False) -> Surface:
     """The pieces that the points `on_face` [N,3] lie on, and any large ones that carry on where those end.
 
     That leaves out hair, lashes, spectacles, second walls and floating bits, unless they are fused.
+    On a `hairy` mesh the large ones are likely to be hair, and are left out too.
     """
     first, group = weld(surface.vertices)
     welded = Surface(surface.vertices[first], group[surface.triangles])
@@ -45,7 +46,7 @@ def bare_head(surface: Surface, centre: Tensor, on_face: Tensor) -> Surface:
         0, piece, face_normals(welded.vertices, welded.triangles).norm(dim=1) / 2
     )
     others = (~skin & (areas > _SMALLEST_PIECE)[piece]).nonzero()[:, 0]
-    if len(others):
+    if len(others) and not hairy:
         shown = _shown(simplified(welded.keeping(skin), 0.003), all_round(centre, 0.2, 96), centre)[0]
         skin[others] = ~covered(shown, welded.vertices[welded.triangles[others]].mean(1), centre)
     return welded.keeping(skin)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from ..devices import moved
 from ..face.face import Face
 from ..face.find import load_face_models
 from ..formats.meshes import load_mesh
+from ..formats.pins import load_pins
 from ..geometry.mesh_fit import fit_mesh
 from ..geometry.portrait_fit import fit_portrait
 from ..geometry.surface import Surface
@@ -31,6 +33,7 @@ def plan(options: Options) -> dict[str, float]:
     choose_template(options.template, options.models)
     if options.unique3d:
         find_folders(require("unique3d", options.models))
+        import_module("diffusers")
         return {"Unique3D Mesh": 40.0, "NICP Fit": 3.0}
     if options.mesh:
         _mesh(options.mesh)
@@ -48,7 +51,9 @@ def fit(faces: Sequence[Face], options: Options, stages: Stages) -> Head:
         return stages.run("Fit Portrait", fit_portrait, faces, template)
     models = load_face_models(options.models, stages.device)
     source = "portrait" if options.unique3d else "auto"
-    return stages.run("NICP Fit", fit_mesh, surface, template, models, faces, source, options.mesh_colours)[0]
+    pins = load_pins(options.pins) if options.pins else ()
+    inputs = surface, template, models, faces, source, options.mesh_colours
+    return stages.run("NICP Fit", fit_mesh, *inputs, pins=pins)[0]
 
 
 def _mesh(path: Path) -> Surface:

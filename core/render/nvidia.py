@@ -1,5 +1,6 @@
 """The nvdiffrast back end of the rasteriser."""
 
+import logging
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,7 +13,15 @@ from torch import Tensor
 @cache
 def serves(device: torch.device) -> bool:
     """Whether nvdiffrast draws on `device`. AMD's cards are called "cuda" too, but it cannot."""
-    return device.type == "cuda" and torch.version.hip is None and find_spec("nvdiffrast") is not None
+    if device.type != "cuda" or torch.version.hip is not None or find_spec("nvdiffrast") is None:
+        return False
+    try:
+        # It is compiled against one torch, and releases before 0.3.3 take only multiples of 8 pixels.
+        rasterize(torch.eye(3, device=device)[None], (9, 9), False)
+    except (ImportError, OSError, RuntimeError) as error:
+        logging.warning("nvdiffrast is installed but does not work (%s). AvatarTex draws with torch.", error)
+        return False
+    return True
 
 
 @cache

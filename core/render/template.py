@@ -5,9 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ..geometry.expression import expression_offsets
 from ..geometry.locate import head_centre
 from ..geometry.surface import Surface
 from ..geometry.template import Template
+from ..head import Head
 from ..pixels import dilate
 from .camera import Camera
 from .surface import Drawing
@@ -29,7 +31,8 @@ def template_sheet(template: Template) -> Tensor:
         colours = colours.lerp(colours.new_tensor(tint), template.regions[region][:, None])
     surface = Surface(template.vertices, template.triangles[~template.faces_of("extras")], colours)
     weights = colours.new_tensor([_EXPRESSION.get(name, 0) for name in template.expression_names])
-    posed = replace(surface, vertices=surface.vertices + torch.tensordot(weights, template.expressions, 1))
+    offsets = expression_offsets(Head(template, template.vertices))
+    posed = replace(surface, vertices=surface.vertices + torch.tensordot(weights, offsets, 1))
 
     marks = template.landmarks.on(template.vertices)
     front, turned = (Camera.orbit(marks.mean(0), 0.1, (_SIZE, _SIZE), yaw) for yaw in (0, 15))

@@ -8,11 +8,13 @@ from torch.nn import functional
 
 from ..devices import moved
 from ..face import numbering
+from ..geometry.locate import head_centre
 from ..geometry.mesh import face_normals, vertex_normals
 from ..geometry.nearest import Finder
 from ..geometry.nicp import Marks
 from ..geometry.similarity import similarity
 from ..geometry.surface import Surface
+from ..geometry.target import outside
 from ..geometry.template import Template
 from ..geometry.wrap import wrap
 from ..pixels import resize, sample, smoothstep, spread
@@ -84,4 +86,5 @@ def _wrapped(source: Template, target: Template) -> Tensor:
     places = target.landmarks[: numbering.ON_SKIN].on(target.vertices)
     start = similarity(anchors.on(source.vertices), places, torch.ones(len(places)))(source.vertices)
     skin = Surface(target.vertices, target.triangles[target.faces_of("skin")])
-    return wrap(source, start, skin, Marks(anchors, places, torch.full_like(places, 0.0005)))[0]
+    marks = Marks(anchors, places, torch.full_like(places, 0.0005))
+    return wrap(source, start, outside(skin, head_centre(target)), marks)
