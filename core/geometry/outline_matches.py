@@ -12,7 +12,7 @@ from .matches import Matches, along
 from .sighting import Sighting
 from .template import Anchors
 
-_ON_SKIN, _ON_HAIR = 0.001, 0.002  # standard deviations in metres
+_ON_SKIN, _ON_HAIR = 0.0007, 0.002  # standard deviations in metres
 _SEARCH = 0.035  # metres to each side of the outline
 
 

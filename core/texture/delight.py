@@ -166,7 +166,10 @@ def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.6 * (1 - picture.layout.paired))
     # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
     turned = 0.8 * smoothstep(0.1, 0.6, light.abs())
-    grizzled = picture.layout.beard * smoothstep(0, -0.05, tint @ picture.hue)
+    chin = quantile(tint @ picture.hue, picture.layout.beard * picture.layout.face * picture.seen + 1e-6, 0.4)
+    grizzled = (
+        picture.layout.beard * smoothstep(0, -0.05, tint @ picture.hue) * smoothstep(-0.02, -0.06, chin)
+    )
     return (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
 
 

@@ -7,8 +7,8 @@ from ..face import numbering
 from ..head import Head
 from ..pixels import smoothstep
 
-_DEEP = (0.55, 0.36, 0.33)  # light that bounces in a fold of skin comes out red
-_FLUSH = (1.0, 0.95, 0.95)
+_DEEP = (0.66, 0.42, 0.38)  # light that bounces in a fold of skin comes out red
+_FLUSH = (1.0, 0.94, 0.93)
 
 
 def hollows(head: Head, normals: Tensor) -> Tensor:
