@@ -84,13 +84,17 @@ def test_the_target_is_the_portrait_with_its_expression(head):
     assert chin_row(replace(view, expression=gaping)) > chin_row(view) + 5
 
 
-@pytest.mark.parametrize("low_precision", [False, True])
-def test_fast_finds_a_texture_of_the_generators_own(head, confidence, vgg, low_precision):
-    generator, schedule = tiny_stylegan(), replace(SCHEDULES["fast"], low_precision=low_precision)
-    truth = generator.sample(5, truncation=0.7)
+@pytest.mark.parametrize(("low_precision", "boldness"), [(False, 1), (True, 1), (False, 8)])
+def test_fast_finds_a_texture_of_the_generators_own(head, confidence, vgg, low_precision, boldness):
+    """Rates that are too bold stand for a generator that is more sensitive to its code."""
+    generator, fast = tiny_stylegan(), SCHEDULES["fast"]
+    invert = [replace(phase, rate=phase.rate * boldness) for phase in fast.invert]
+    truth, schedule = generator.sample(5, truncation=0.7), Schedule(invert, fast.correct, low_precision)
     result = optimize_texture(head, truth, truth[None], confidence, generator, vgg, schedule)
-    before = (generator.sample(5, truncation=0) - truth).abs().mean()
-    assert (result.texture - truth).abs().mean() < 0.5 * before
+    errors = [(x - truth).abs() for x in (generator.average_texture, result.inverted, result.texture)]
+    before, inverted, _ = (error[atlas(head.template, 64).covered].mean() for error in errors)
+    assert inverted < (0.5 if boldness == 1 else 0.7) * before
+    assert errors[2][confidence[0] > 0.5].mean() < errors[1][confidence[0] > 0.5].mean()
 
 
 def test_paper_takes_its_700_steps_and_fast_ends_lower(head, vgg):
@@ -134,6 +138,19 @@ def test_masked_texels_count_in_neither_loss(head, confidence, vgg):
     assert torch.equal(result(dirty, dirty, mask), result(clean, clean, mask))
     assert not torch.equal(result(dirty, clean, None), result(clean, clean, None))
     assert not torch.equal(result(clean, dirty, None), result(clean, clean, None))
+
+
+def test_detail_finer_than_the_generator_draws_stays_unless_it_is_masked(head, confidence, vgg):
+    generator, mask = tiny_stylegan(), (torch.arange(256) < 128).float().expand(256, -1)
+    stripes = (torch.arange(256) % 2 * 0.1 - 0.05)[:, None, None].expand(-1, 256, 3)
+
+    def stripiness(schedule):
+        inputs = (head, 0.5 + stripes, generator.sample(1)[None], confidence, generator, vgg, schedule, mask)
+        found = optimize_texture(*inputs).texture * stripes / stripes.square().mean()
+        return [float(half.mean()) for half in found.chunk(2, 1)]
+
+    assert stripiness(replace(SHORT, keep_detail=True)) == pytest.approx([1, 0], abs=0.1)
+    assert stripiness(SHORT) == pytest.approx([0, 0], abs=0.1)
 
 
 def test_it_works_in_inference_mode_on_networks_loaded_there(head, confidence, tmp_path):

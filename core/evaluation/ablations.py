@@ -14,10 +14,11 @@ from ..pipeline.result import Reconstruction
 from ..pixels import resize
 from ..progress import silent
 from ..texture.atlas import atlas
+from ..texture.descent import descend
 from ..texture.fuse import poisson_fuse
 from ..texture.inpaint import condition, inpaint
 from ..texture.losses import PortraitLoss, TextureLoss
-from ..texture.optimize import LATENT_WEIGHT, Loss, descend, optimize_texture
+from ..texture.optimize import LATENT_WEIGHT, Loss, optimize_texture
 from ..texture.project import project
 from ..texture.schedules import SCHEDULES, Phase
 
@@ -73,7 +74,7 @@ class Ablations:
         options, schedule = self.options, SCHEDULES[self.options.schedule]
         generator = learned.stylegan(str(options.stylegan), options.models)
         networks = generator, learned.vgg(options.vgg, options.models)
-        schedule = schedule if invert else replace(schedule, invert=[])
+        schedule = replace(schedule, invert=schedule.invert if invert else [], keep_detail=False)
         inputs = self.head, start, self.projected, self.confidence
         return optimize_texture(*inputs, *networks, schedule, seed=options.seed).texture
 

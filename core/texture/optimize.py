@@ -1,7 +1,6 @@
 """StyleGAN W-Optimize: finds the generator's texture that is nearest to ours, then to the portrait."""
 
 import copy
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,14 +15,13 @@ from ..networks.stylegan.generator import Generator
 from ..pixels import resize
 from ..progress import Progress, share, silent
 from .atlas import atlas
+from .descent import descend
 from .layout import check_layout
 from .losses import PortraitLoss, TextureLoss
 from .schedules import SCHEDULES, Phase, Schedule
 
 LATENT_WEIGHT = 0.03  # of the mean squared distance from the inverted code, in deviations of W
 _SMALLEST_DRAFT = 32
-_PREVIEW_EVERY = 10
-_GAIN = 0.005  # the share by which the loss must fall to count as progress
 
 Loss = Callable[[Tensor], Tensor]  # of a texture [S,S,3]
 
@@ -65,33 +63,11 @@ def optimize_texture(
         start = search.run(schedule.invert, TextureLoss(texture, weight), None, None, share(progress, 0, 0.6))
         end = search.run(schedule.correct, portraits, start, start, share(progress, 0.6, 1))
         result, inverted = (resize(search.texture(ws), (size, size)).clamp(0, 1) for ws in (end, start))
+    if schedule.keep_detail and generator.size < size:
+        detail = texture - resize(resize(texture, (generator.size,) * 2), (size, size))
+        result = (result + (detail if mask is None else detail * mask[..., None])).clamp(0, 1)
     progress(1, result)
     return Optimized(result, inverted, float(search.distance(end, start)))
-
-
-def descend(
-    start: Tensor, measure: Callable[[Tensor], tuple[Tensor, Tensor]], phase: Phase, progress: Progress
-) -> Tensor:
-    """Runs Adam from `start`. `measure` gives a code's loss and its texture."""
-    code = start.detach().clone().requires_grad_()
-    adam = torch.optim.Adam([code], phase.rate, betas=(0.7, 0.99) if phase.patience else (0.9, 0.999))
-    best, least, stalled = start, math.inf, 0
-    for step in range(phase.steps):
-        loss, texture = measure(code)
-        if not math.isfinite(value := loss.item()):
-            raise AvatarTexError("The optimisation gave values that are not numbers. Check the model's file.")
-        progress(step / phase.steps, None if step % _PREVIEW_EVERY else texture.detach().clamp(0, 1))
-        if phase.patience:
-            stalled = 0 if value < least * (1 - _GAIN) else stalled + 1
-            if value < least:
-                best, least = code.detach().clone(), value
-            if stalled == phase.patience or step + 1 == phase.steps:
-                return best
-            adam.param_groups[0]["lr"] = phase.rate * (1 - step / phase.steps)
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
-    return code.detach()
 
 
 class _Search:

@@ -21,13 +21,15 @@ class Schedule:
     invert: Sequence[Phase]
     correct: Sequence[Phase]
     low_precision: bool = False
+    keep_detail: bool = False  # of the input, where it is finer than the generator can draw
 
 
 SCHEDULES = {
     "fast": Schedule(
-        invert=[Phase("w+", 14, 0.35, 4, 4), Phase("w+", 12, 0.25, 2, 4), Phase("w+", 10, 0.15, 1, 4)],
+        invert=[Phase("w+", 14, 0.25, 4, 4), Phase("w+", 12, 0.18, 2, 4), Phase("w+", 10, 0.1, 1, 4)],
         correct=[Phase("w+", 12, 0.1, 2, 3), Phase("w+", 8, 0.05, 1, 3)],
         low_precision=True,
+        keep_detail=True,
     ),
     "paper": Schedule(
         invert=[Phase("z", 100, 0.001), Phase("w", 500, 0.001)], correct=[Phase("w", 100, 0.001)]
