@@ -137,6 +137,13 @@ def test_a_bad_mesh_is_refused_with_its_cause(name, data, message):
         read_mesh(data, name)
 
 
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "scan.stl").open("wb") as file:
+        file.truncate(20 * 10**9)
+    with pytest.raises(AvatarTexError, match=r"20\.0 GB"):
+        load_mesh(tmp_path / "scan.stl")
+
+
 def test_a_mangled_obj_is_read_or_refused(tmp_path):
     chance, refused = random.Random(0), 0
     for _ in range(400):

@@ -146,3 +146,15 @@ def test_an_edge_in_front_of_other_surface_has_a_gradient_and_a_hidden_one_has_n
         render(both, torch.cat([triangles, triangles + len(vertices)]), colours, eye)[..., 0].sum().backward()
         gradients.append(scale.grad.item())
     assert gradients[0] == pytest.approx(np.pi * eye.focal**2, rel=0.1) and gradients[1] == 0
+
+
+def test_a_broken_nvdiffrast_is_passed_over_with_a_warning(monkeypatch, caplog):
+    def broken(*_):
+        raise ImportError("undefined symbol")
+
+    monkeypatch.setattr(nvidia, "find_spec", lambda name: True)
+    monkeypatch.setattr(nvidia, "rasterize", broken)
+    monkeypatch.setattr(torch, "eye", lambda size, device: torch.zeros(size, size))
+    assert not nvidia.serves.__wrapped__(torch.device("cuda")) and "undefined symbol" in caplog.text
+    monkeypatch.setattr(nvidia, "rasterize", lambda *_: None)
+    assert nvidia.serves.__wrapped__(torch.device("cuda"))

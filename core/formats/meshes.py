@@ -22,6 +22,7 @@ from .materials import Part, joined
 from .wavefront import read_mtl, read_obj
 
 MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".ply", ".stl")
+_MAX_BYTES = 3e9  # the most faces that are allowed, in the wordiest format
 _COMPRESSED = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
 
 
@@ -29,7 +30,13 @@ def load_mesh(path: Path | str) -> Surface:
     """Every object in the file, where its scene puts it, with its colours."""
     path = Path(path)
     with reading(path.name):
-        return read_mesh(path.read_bytes(), path.name, path.parent)
+        return read_mesh(mesh_bytes(path), path.name, path.parent)
+
+
+def mesh_bytes(path: Path) -> bytes:
+    if (size := path.stat().st_size) > _MAX_BYTES:
+        raise AvatarTexError(f"{path.name} is {size / 1e9:.1f} GB, and the limit is 3. Decimate it first.")
+    return path.read_bytes()
 
 
 def read_mesh(data: bytes, name: str, folder: Path | None = None) -> Surface:

@@ -8,7 +8,7 @@ import torch
 from ..errors import AvatarTexError
 from ..geometry.polygon_mesh import PolygonMesh
 from ..geometry.surface import Surface, checked, weld
-from .meshes import reading, scene_meshes
+from .meshes import mesh_bytes, reading, scene_meshes
 from .wavefront import read_obj
 
 POLYGON_SUFFIXES = (".obj", ".glb", ".gltf")
@@ -49,7 +49,7 @@ def _no_uvs(path: Path) -> AvatarTexError:
 
 
 def _from_obj(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    obj = read_obj(path.read_bytes(), path.name)
+    obj = read_obj(mesh_bytes(path), path.name)
     if not len(obj.sizes) or (obj.corner_uvs < 0).any():
         raise _no_uvs(path)
     corners, polygon = obj.fans()
@@ -67,7 +67,7 @@ def _from_obj(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _from_gltf(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     vertices, triangles, uvs = [], [], []
-    for mesh in scene_meshes(path.read_bytes(), path.name, path.parent):
+    for mesh in scene_meshes(mesh_bytes(path), path.name, path.parent):
         if getattr(mesh.visual, "uv", None) is None:
             raise _no_uvs(path)
         triangles.append(mesh.faces + sum(map(len, vertices)))

@@ -27,17 +27,12 @@ def folded(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) ->
     return turned
 
 
-def unfold(
-    vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor, whole: Tensor | None = None
-) -> Tensor:
-    """Round each fold, gives the surface back some of the local shape that it has at `rest`.
-
-    `whole` [F,3] also holds the triangles that adjoin these, without which a fold on the border would stay.
-    """
+def unfold(vertices: Tensor, rest: Tensor, triangles: Tensor, hinges: Tensor) -> Tensor:
+    """Round each fold, gives the surface back some of the local shape that it has at `rest`."""
     bad = folded(vertices, rest, triangles, hinges)
     if not bad.any():
         return vertices
-    ends = edges(triangles if whole is None else whole)[0]
+    ends = edges(triangles)[0]
     links = adjacency(ends, len(vertices)) + sparse.identity(len(vertices), np.float32, "csr")
     mean = sparse.csr_matrix(links.multiply(1 / links.sum(1)))
     points, shape = vertices.numpy().copy(), rest.numpy()

@@ -17,7 +17,7 @@ from ..head import Head
 from ..limits import MAX_VIEWS
 from ..pixels import smoothstep
 from ..progress import Progress, share, silent
-from .expression import expression_offsets, sealed
+from .expression import expression_offsets
 from .folds import folded, unfold
 from .hair import has_much_hair, under_hair
 from .locate import Located, NoHeadError, head_centre, locate_through
@@ -97,9 +97,7 @@ def fit_located(
 
     stiffness = wrapper(template).stiffness
     topology = template.vertices, stiffness.triangles, stiffness.hinges
-    vertices = unfold(
-        seat_parts(template, sealed(template, wrapped - offsets * neutral)), *topology, template.triangles
-    )
+    vertices = unfold(seat_parts(template, wrapped - offsets * neutral), *topology)
     report["folded_faces"] = int(folded(vertices, *topology).sum())
     return Head(template, vertices, report=report), wrapped, weights * neutral
 

@@ -15,7 +15,7 @@ from ..render.visibility import unoccluded
 from .ears import place_ear
 from .locate import head_centre
 from .marks import FEATURES, OPENINGS
-from .mesh import vertex_normals
+from .mesh import edges, vertex_normals
 from .nicp import Cloud, Marks, fit_modes, nicp
 from .stiffness import Stiffness, farthest_points, stiffness_of
 from .target import all_round, covered
@@ -32,7 +32,7 @@ class Wrapper:
 
     stiffness: Stiffness
     exposed: Tensor  # [V] 1 on skin that shows, falling to 0 inside nostrils, lips and the folds of ears
-    rims: Tensor  # [V] 1 at the edges of lids and lips
+    rims: Tensor  # [V] 1 at the edges of lids and lips, and where the neck ends
 
 
 @lru_cache(maxsize=2)
@@ -50,7 +50,12 @@ def wrapper(template: Template) -> Wrapper:
     stiffness = stiffness_of(vertices, triangles[template.faces_of("skin")], features)
     to_opening = torch.cdist(vertices, template.landmarks[OPENINGS].on(vertices)).amin(1)
     exposed = smoothstep(0.1, 0.9, views) * template.vertices_of("skin")
-    return Wrapper(stiffness, exposed, smoothstep(0.005, 0.0025, to_opening))
+    ends, of_face = edges(stiffness.triangles)
+    border = ends[of_face.flatten().bincount() == 1].unique()
+    hem = vertices[border[template.regions["neck"][border] > 0.5]]
+    to_hem = torch.from_numpy(KDTree(hem.numpy()).query(vertices.numpy())[0]).float().clamp(max=1)
+    rims = smoothstep(0.005, 0.0025, to_opening).maximum(smoothstep(0.025, 0.012, to_hem))
+    return Wrapper(stiffness, exposed, rims)
 
 
 def wrap(
