@@ -37,7 +37,10 @@ def outline_matches(face: Face, sighting: Sighting, close_hair: float) -> Matche
     points, marks = sighting.vertices[index], sighting.landmarks[numbering.CHEEKS[0]]
     jaw = (points[:, 1] < marks[1] - 0.02) & (points[:, 2] > marks[2] - 0.04) & (ears < 0.1)
     bare *= 1 - jaw * smoothstep(0.008, 0.014, torch.cdist(edge, face.landmarks).amin(1) / scale)
-    covered = smoothstep(0.3, 0.7, hair) * regions["scalp"][index] * close_hair / _ON_HAIR
+    # On a head with hair, "skin" at the scalp's edge is more likely short or grey hair.
+    scalp = regions["scalp"][index]
+    bare *= 1 - scalp * smoothstep(0.1, 0.3, hair @ scalp / scalp.sum().clamp(min=1)) * (1 - close_hair)
+    covered = smoothstep(0.3, 0.7, hair) * scalp * close_hair / _ON_HAIR
     # Whatever covers it, the head cannot stick out into the background.
     sticks_out = (gap < 0) * (1 - neck) / _ON_HAIR
     trust = torch.stack([bare, covered, sticks_out]).amax(0) * found * clear

@@ -6,26 +6,29 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from ..face import numbering
 from ..pixels import smoothstep
 from .bumps import gaussian, spaced
 from .cartoon import cartoon_offsets
 from .template import Anchors, Template
 
 # Radius of the bumps, their standard deviation on a human head, and whether only the face has them.
-_LAYERS = ((0.06, 0.002, False), (0.028, 0.0007, False), (0.013, 0.0005, True))
-_IDENTITY_SPREAD = 0.7  # the modes come from sliders, which vary more than people do
+_LAYERS = ((0.06, 0.0012, False), (0.028, 0.0007, False), (0.013, 0.0005, True))
+_IDENTITY_SPREAD = 0.6  # the modes come from sliders, which vary more than people do
+_SKULL_SPREAD = 0.09  # of the skull's size against the face's
 
 
 @dataclass(frozen=True, eq=False)
 class ShapeSpace:
-    """A code [D] holds the identity, then the x, y and z of each bump, all in standard deviations."""
+    """A code [D] holds the modes, then the x, y and z of each bump, all in standard deviations."""
 
     template: Template
+    modes: Tensor  # [K,V,3]
     bumps: Tensor  # [3,V,M] along each axis; mirrored, so the head stays symmetric
 
     @property
     def size(self) -> int:
-        return len(self.template.identity) + 3 * self.bumps.shape[2]
+        return len(self.modes) + 3 * self.bumps.shape[2]
 
     @cached_property
     def cartoon(self) -> Tensor:
@@ -34,19 +37,18 @@ class ShapeSpace:
 
     def deviations(self, boldness: float) -> Tensor:
         """The prior [D]. `boldness` frees only what a front view shows, so that the depth stays a head's."""
-        along = torch.tensor([boldness, boldness, 1])
-        modes = torch.full((len(self.template.identity),), _IDENTITY_SPREAD)
-        return torch.cat([modes, along.repeat_interleave(self.bumps.shape[2])])
+        along = torch.tensor([boldness, boldness, 1]).repeat_interleave(self.bumps.shape[2])
+        return torch.cat([torch.ones(len(self.modes)), along])
 
     def offsets(self, code: Tensor) -> Tensor:
         """[V,3]"""
-        modes = len(self.template.identity)
+        modes = len(self.modes)
         free_form = (self.bumps @ code[modes:].view(3, -1, 1))[..., 0].T
-        return torch.tensordot(code[:modes], self.template.identity, 1) + free_form
+        return torch.tensordot(code[:modes], self.modes, 1) + free_form
 
     def jacobian(self, anchors: Anchors, directions: Tensor) -> Tensor:
         """How far the code moves N anchors along `directions` [N,R,3]: [N,R,D]."""
-        identity = directions @ anchors.on(self.template.identity).permute(1, 2, 0)
+        identity = directions @ anchors.on(self.modes).permute(1, 2, 0)
         bumps = directions[..., None] * anchors.on(self.bumps).transpose(0, 1)[:, None]
         return torch.cat([identity, bumps.flatten(2)], 2)
 
@@ -64,7 +66,15 @@ def shape_space(template: Template) -> ShapeSpace:
         far.append(gaussian(mirrored, centres, radius) * deviation)
     ear = _ear_shapes(template)
     own, other = torch.cat([*near, ear], 1), torch.cat([*far, ear[template.mirror]], 1)
-    return ShapeSpace(template, torch.stack([own - other, own + other, own + other]))
+    modes = torch.cat([template.identity * _IDENTITY_SPREAD, _skull_growth(template)[None] * _SKULL_SPREAD])
+    return ShapeSpace(template, modes, torch.stack([own - other, own + other, own + other]))
+
+
+def _skull_growth(template: Template) -> Tensor:
+    """Offsets [V,3] that scale the skull alone. One that is wide and tall in a picture is long too."""
+    nose = template.landmarks.on(template.vertices)[numbering.NOSE_TIP]
+    skull = smoothstep(0.04, 0.14, (template.vertices - nose).norm(dim=1)) * (1 - template.regions["neck"])
+    return (template.vertices - nose - nose.new_tensor([0, 0.012, -0.068])) * skull[:, None]
 
 
 def _ear_shapes(template: Template) -> Tensor:

@@ -23,6 +23,7 @@ _NATURAL = 0.04  # changes of log brightness this small are left as the skin's o
 _KEPT = 0.12  # and this much of the shading that both sides of the face share
 _MAX_GAIN, _MAX_HAIR_GAIN = 1.3, 0.8  # as logs. Hair does not lie along the scalp, so its light is less sure
 _DEEP_SHADE = (0.4, 0.7)  # in log gain, against the other side
+_MAX_CONTRAST = 1.9
 _BRIGHTEST = 0.92  # skin that the sun has bleached is brought down to this
 
 
@@ -43,9 +44,10 @@ def delight(
         picture = skin_maps(head, view, texture, seen) if strength else None
         if picture is None or (log_gain := _log_gain(picture, view.face.stylized)) is None:
             continue
-        gain = (log_gain * strength).exp()
-        # Black shade on skin is lifted as well as scaled. Black hair stays black.
-        lift = (gain - 1) * picture.skin[..., None] * FLOOR
+        whole = (log_gain * strength).exp()
+        # Deep shade on skin is lifted as well as scaled, or its noise would grow too. Black hair stays black.
+        gain = whole.lerp(whole.clamp(max=_MAX_CONTRAST), picture.skin[..., None])
+        lift = (whole - gain) * picture.colour + (whole - 1) * picture.skin[..., None] * FLOOR
         size = (seen.shape[0], seen.shape[1])
         texture.mul_(resize(gain, size)).addcmul_(resize(lift, size), seen.sign()[..., None]).clamp_(0, 1)
         _borrow_lit_side(texture, seen, picture, log_gain.mean(-1), strength)
@@ -103,9 +105,10 @@ def _log_gain(picture: SkinMaps, stylized: float) -> Tensor | None:
     light -= quantile(light, cheeks, 0.5)
     light += (quantile(picture.peak - light, cheeks, 0.8) - math.log(_BRIGHTEST + FLOOR)).clamp(min=0)
 
+    own_shade = 1 - min(stylized, 0.3)  # a cartoon with no shading at all loses its form
     on_skin = light[..., None] + _cast(light, picture)
     on_hair = _MAX_HAIR_GAIN * (light[..., None] / _MAX_HAIR_GAIN).tanh()
-    return on_hair.lerp(on_skin.clamp(-_MAX_GAIN, _MAX_GAIN), picture.skin[..., None]) * -amount
+    return on_hair.lerp(on_skin.clamp(-_MAX_GAIN, _MAX_GAIN), picture.skin[..., None]) * (-amount * own_shade)
 
 
 def _unevenness(picture: SkinMaps, shading: Tensor, weight: Tensor, stylized: float) -> Tensor:
@@ -132,9 +135,9 @@ def _rest(unexplained: Tensor, tint: Tensor, usable: Tensor, layout: SkinLayout)
     rest = rest - rest.clamp(-_NATURAL, _NATURAL) * smoothstep(6 * _NATURAL, 0, rest.abs())
     # Shade leaves skin its own hue or a little redder; paint and ink do not.
     red, green, blue = blur(tint, 1).unbind(-1)
-    painted = smoothstep(0.1, 0.2, (red + blue - 2 * green).abs()).maximum(
-        smoothstep(0.15, 0.3, blue - red) * (rest < 0)
-    )
+    purple = red + blue - 2 * green
+    painted = smoothstep(0.1, 0.2, (-purple).maximum(purple - 0.15))
+    painted = painted.maximum(smoothstep(0.15, 0.3, blue - red) * (rest < 0))
     weight = usable * (1 - painted)
     # Stubble, grey hair and eye shadow are on both sides of a face: only what differs there can go.
     other, other_weight = sample(torch.stack([rest, weight], -1), layout.mirror).unbind(-1)
@@ -159,18 +162,25 @@ def _bounded(light: Tensor, brightness: Tensor) -> Tensor:
 def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     """The log tint [s,s,3] that came with the log `light` [s,s]: white highlights, a blue or red shade."""
     weight = (picture.usable * smoothstep(0.6, 0.3, picture.tint.norm(dim=-1)))[..., None]
-    near = blur(torch.cat([picture.tint * weight, weight], -1), 2.5)
-    tint = near[..., :3] / (near[..., 3:] + 0.1)
+    tint = blur(spread(picture.tint, weight[..., 0]), 2.5) * smoothstep(0, 0.1, blur(weight, 6))
     # Light mostly makes skin paler or deeper in its own hue. Rouge turns the hue, and stays.
     depth = (tint @ picture.hue)[..., None] * picture.hue
     changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.6 * (1 - picture.layout.paired))
     # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
     turned = 0.8 * smoothstep(0.1, 0.6, light.abs())
-    chin = quantile(tint @ picture.hue, picture.layout.beard * picture.layout.face * picture.seen + 1e-6, 0.4)
-    grizzled = (
-        picture.layout.beard * smoothstep(0, -0.05, tint @ picture.hue) * smoothstep(-0.02, -0.06, chin)
+    chin = picture.layout.beard * picture.layout.face * picture.layout.plain * picture.seen
+    whiskers = smoothstep(0.35, 0.6, (picture.stubbly * chin).sum() / (chin.sum() + 1e-6))
+    grizzled = (picture.layout.beard * whiskers).maximum(picture.stubbly)
+    grizzled *= smoothstep(0, -0.05, tint @ picture.hue)
+    cast = (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
+    # What hue is left on the shaded side alone is the fill light's.
+    own = torch.cat([tint - cast, blur(picture.brightness[..., None], 4), blur(weight, 2.5)], -1)
+    other = sample(own, picture.layout.mirror)
+    shaded = smoothstep(0.02, 0.12, other[..., 3] - own[..., 3]) * smoothstep(
+        0.1, 0.5, other[..., 4] * own[..., 4]
     )
-    return (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
+    cast += (own - other)[..., :3] * shaded[..., None]
+    return cast * (1 - picture.marks.maximum(picture.layout.lips))[..., None]
 
 
 def _deviation(values: Tensor, weight: Tensor) -> Tensor:

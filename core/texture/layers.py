@@ -15,6 +15,7 @@ from .grain import Quilt, Swatch, quilt, swatch, without_lines
 from .hairline import hair_seen, hairline
 from .hollows import hollows
 from .lookup import Lookup
+from .stains import bearded
 from .strands import Strands, strands
 from .zones import zones
 
@@ -81,7 +82,8 @@ def read_layers(head: Head, texture: Tensor, confidence: Tensor, random: torch.G
     face, scalp = template.regions["face"], template.regions["scalp"]
     ratio = ((colours + _BLACK) / (tone + _BLACK)).log()
     lighter, redder = ratio.mean(1), ratio[:, 0] - ratio[:, 2]
-    beard = zone.beard * ((lighter < 0) | (redder < -0.05))
+    chin = _median(ratio, known * zone.plain * zone.beard * face, tone * 0)
+    beard = zone.beard * ((lighter < 0) | (redder < -0.05)) * bearded(chin).maximum(face)
     likely = smoothstep(0.25, 0.08, lighter.abs() * (1 - 0.7 * face * (lighter > 0))) + 0.01
     skin_known = (known * bare) ** 2 * likely.maximum(beard).clamp(max=1)
     skin = diffuse(template, colours, skin_known, tone, 0.025 + 0.04 * (zone.beard + face + scalp))

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..errors import AvatarTexError
 from ..geometry.mesh import face_normals
 from ..head import Head
-from ..pixels import resize, sample, smoothstep
+from ..pixels import blur, resize, sample, smoothstep
 from ..progress import Progress, silent
 from .atlas import Atlas, atlas
 from .lookup import Lookup
@@ -113,7 +113,9 @@ def _pyramid(lookup: Lookup, layout: Atlas) -> tuple[list[Tensor], Tensor]:
     zoom = min(2 / finest, 3)
     size = (math.ceil(len(picture) * zoom), math.ceil(picture.shape[1] * zoom))
     if zoom > 1:
-        planes = picture[None].movedim(-1, 1).to(footprint.device)
+        # A pixel is a mean over its area. Interpolating as if it were a point would blur it twice.
+        picture = picture.to(footprint.device)
+        planes = picture.lerp(blur(picture, 0.6), -0.4)[None].movedim(-1, 1)
         levels = [torch.nn.functional.interpolate(planes, size, mode="bicubic")[0].movedim(0, -1).clamp(0, 1)]
     else:
         levels = [resize(picture, size).to(footprint.device)]

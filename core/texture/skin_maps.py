@@ -30,6 +30,7 @@ class SkinLayout:
     beard: Tensor  # [s,s] where one may grow
     paired: Tensor  # [s,s] where what is dark on both sides is the face's own: stubble, eye shadow
     face: Tensor  # [s,s]
+    lips: Tensor  # [s,s]
     mirror: Tensor  # [s,s,2] the UV on the other side
 
 
@@ -47,12 +48,10 @@ def _layout(template: Template) -> SkinLayout:
     plain *= away_from(numbering.BROW.values(), 0.006, 0.011) * (1 - regions["ears"])
     plain *= smoothstep(0.35, 0.05, regions["scalp"])
     paired = beard.maximum(1 - away_from([*numbering.EYE.values(), *numbering.BROW.values()], 0.01, 0.017))
-    plain, beard, paired, face = small.bake(torch.stack([plain, beard, paired, regions["face"]], 1)).unbind(
-        -1
-    )
-    return SkinLayout(
-        plain, beard, paired, face, small.pad(small.fragments.interpolate(zones(template).mirrored_uvs))
-    )
+    maps = small.bake(torch.stack([plain, beard, paired, regions["face"], regions["lips"]], 1))
+    plain, beard, paired, face, lips = maps.unbind(-1)
+    mirror = small.pad(small.fragments.interpolate(zones(template).mirrored_uvs))
+    return SkinLayout(plain, beard, paired, face, lips, mirror)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +69,8 @@ class SkinMaps:
     tint: Tensor  # [s,s,3] how the colour differs from the skin's usual one
     hue: Tensor  # [3] the direction of that usual colour
     marks: Tensor  # [s,s] moles and tattoos
+    colour: Tensor  # [s,s,3] soft, and not a log
+    stubbly: Tensor  # [s,s] where a beard may grow and the skin is not smooth
 
 
 def skin_maps(head: Head, view: View, texture: Tensor, confidence: Tensor) -> SkinMaps | None:
@@ -87,17 +88,23 @@ def skin_maps(head: Head, view: View, texture: Tensor, confidence: Tensor) -> Sk
     cheeks = usable * layout.face * (1 - layout.paired)
     if cheeks.sum() < 100:
         return None
-    colour = (colour + FLOOR).log()
+    soft, colour = blur(colour, 0.8), (colour + FLOOR).log()
     sharp = colour @ colour.new_tensor(_LUMA)
     brightness, tint = median_filter(sharp), colour - sharp[..., None]
     usual = torch.stack([quantile(channel, cheeks, 0.5) for channel in tint.unbind(-1)])
     tint, hue = tint - usual, normalize(usual, dim=0)
     rough = blur(((sharp - brightness).abs() * usable)[..., None], 2)[..., 0]
     hairy = layout.beard * smoothstep(1.5, 3, rough / (quantile(rough, cheeks, 0.5) + 0.004))
+    stubbly = layout.beard * smoothstep(0.012, 0.025, rough)
     moles = smoothstep(0.12, 0.22, brightness - sharp)
-    marks = moles.maximum(smoothstep(0.3, 0.45, tint[..., 2] - tint[..., 0])) * cheeks
+    ink = smoothstep(0.3, 0.45, tint[..., 2] - tint[..., 0]) * (
+        brightness < quantile(brightness, cheeks, 0.6)
+    )
+    marks = moles.maximum(ink) * cheeks
     usable, peak = usable * (1 - hairy), colour.amax(-1)
-    return SkinMaps(layout, normals, seen, skin, usable, cheeks, brightness, peak, tint, hue, marks)
+    return SkinMaps(
+        layout, normals, seen, skin, usable, cheeks, brightness, peak, tint, hue, marks, soft, stubbly
+    )
 
 
 def _shrunk(texture: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:

@@ -46,16 +46,14 @@ class _Layout:
 def _layout(template: Template) -> _Layout:
     small, zone, face = atlas(template, _SIZE), zones(template), template.regions["face"]
     bare = smoothstep(0.002, -0.006, zone.hairline) * (1 - zone.nose)
-    edge = (
-        template.regions["neck"]
-        .maximum(smoothstep(0.03, 0.018, zone.from_ears))
-        .maximum(zone.beard * (1 - face))
-    )
+    eye_level = template.landmarks.on(template.vertices)[numbering.NOSE_BRIDGE[0], 1]
+    edge = (1 - face) * smoothstep(0, -0.02, template.vertices[:, 1] - eye_level)
+    edge = edge.maximum(smoothstep(0.03, 0.018, zone.from_ears))
     unlined = smoothstep(0.004, 0.007, zone.from_features)
     lids = template.landmarks[[n for lid in numbering.UPPER_LID.values() for n in lid[1:-1]]].on(
         template.vertices
     )
-    lashes = smoothstep(0.0075, 0.0055, torch.cdist(template.vertices, lids).amin(1))
+    lashes = smoothstep(0.013, 0.005, torch.cdist(template.vertices, lids).amin(1))
     maps = small.bake(
         torch.stack([bare, zone.plain * bare, unlined * bare, edge, zone.beard, face, lashes], 1)
     )
@@ -69,7 +67,7 @@ def _layout(template: Template) -> _Layout:
 def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     """1 where the projected `texture` [S,S,3] is stained: [s,s]."""
     template = lookup.head.template
-    layout = _layout(template)
+    layout, drawn = _layout(template), lookup.view.face.drawn
     baked = atlas(template, _SIZE).bake(torch.cat([lookup.per_vertex, zones(template).trusted[:, 1:]], 1))
     facing, (skin, hair) = baked[..., 3], lookup.shown(baked[..., :4]).unbind(-1)
     # The lids' and lips' own margins are no occluders, and neither is hair that grows where it lies.
@@ -88,8 +86,7 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
         return torch.zeros_like(clean)
     tone = _typical(colour, clean * (1 - 0.9 * layout.beard))
     chin = _typical(colour, usable * layout.plain * layout.beard * layout.face) - tone
-    bearded = smoothstep(0.06, 0.12, chin[2] - chin[0]).maximum(smoothstep(0.4, 0.6, -chin.mean()))
-    beard = layout.beard * bearded * (1 - lookup.view.face.drawn)
+    beard = layout.beard * bearded(chin) * (1 - drawn)
     suspect *= 1 - beard
     expected = blur(spread(colour, clean), 4)
     # The neck lies in the chin's shadow, so it is held to the face's tone and not to the chin's.
@@ -105,16 +102,26 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     stained = stained.maximum(_widened(shade * (in_reach > 0)) * in_reach)
     stained = stained.maximum(_widened(hanging) * layout.unlined)  # a lock's own soft edge
     stained = stained.maximum(_under_a_fringe(grey, usable, by_hair, layout))
-    stained = stained.maximum(_stray_lines(grey, near * layout.face * (1 - beard), layout))
+    roots = by_hair.maximum(near * drawn * layout.face) > 0.9  # in a photo, other lines are wrinkles
+    stained = stained.maximum(_stray_lines(grey, roots & (beard < 0.1), layout))
     rim = smoothstep(0.8, 0.65, facing) * usable * layout.plain * (1 - beard)
-    stained = stained.maximum(_widened(_coloured_light(colour - tone) * rim) * layout.plain)
+    coloured = _coloured_light(colour - tone)
+    rim *= smoothstep(0.15, 0.08, (coloured * clean).sum() / clean.sum())  # more than a rim is the main light
+    stained = stained.maximum(_widened(coloured * rim) * layout.plain)
     stained = stained.maximum(_broken_brows(usable * (1 - stained), layout))
-    stained *= 1 - layout.lashes * lookup.view.face.drawn
+    stained *= (
+        1 - smoothstep(0, 0.3, layout.lashes * (dilate(shade, 1) + 0.3 * (layout.lashes > 0.9))) * drawn
+    )
     # Scraps that are left between stains would be blotches themselves.
     left = blur((usable * (1 - stained))[..., None], 4)[..., 0]
     return stained.maximum(
         smoothstep(0.85, 0.45, left) * layout.edge * (1 - beard) * layout.bare * (1 - layout.face)
     )
+
+
+def bearded(chin: Tensor) -> Tensor:
+    """1 if the `chin` [3], as a log colour over the face's, is greyer or much darker than skin."""
+    return smoothstep(0.06, 0.12, chin[2] - chin[0]).maximum(smoothstep(0.4, 0.6, -chin.mean()))
 
 
 def _typical(colour: Tensor, weight: Tensor) -> Tensor:
@@ -129,11 +136,11 @@ def _under_a_fringe(grey: Tensor, usable: Tensor, by_hair: Tensor, layout: _Layo
     return _widened(darker * usable) * by_hair * layout.bare
 
 
-def _stray_lines(grey: Tensor, near: Tensor, layout: _Layout) -> Tensor:
-    """Thin dark lines that run on over the skin from `near` a lock or a frame: [s,s]."""
+def _stray_lines(grey: Tensor, roots: Tensor, layout: _Layout) -> Tensor:
+    """Thin dark lines that run on over the skin from `roots` at a lock or a frame: [s,s]."""
     lines = ((blur(grey, 3) - grey)[..., 0] * layout.unlined > _STRAND).float()
     pieces, _ = ndimage.label(dilate(lines, 1).cpu().numpy())
-    rooted = np.isin(pieces, pieces[(near > 0.9).cpu().numpy()]) & (pieces > 0)
+    rooted = np.isin(pieces, pieces[roots.cpu().numpy()]) & (pieces > 0)
     return _widened(torch.from_numpy(rooted).to(grey) * lines) * layout.unlined
 
 

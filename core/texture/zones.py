@@ -119,7 +119,7 @@ class Zones:
         """
         skin = smoothstep(0.003, 0.014, self.from_ears)
         skin *= smoothstep(0.008, 0.025, self.distance_to(self._neck_edge))  # a collar is always near
-        hair = smoothstep(-0.014, -0.004, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
+        hair = smoothstep(-0.019, -0.011, self.hairline) * smoothstep(0.002, 0.006, self.from_ears)
         return torch.stack([skin, hair], 1)
 
     @cached_property
