@@ -137,6 +137,15 @@ def test_a_truncated_file_is_named(spare, damaged, message):
         load_unique3d(spare)
 
 
+def test_an_encoder_saved_by_an_older_transformers_loads(spare):
+    path = spare / "image2normal" / "image_encoder" / "model.safetensors"
+    old = load_file(path) | {"vision_model.embeddings.position_ids": torch.arange(17)[None]}
+    path.unlink()
+    torch.save(old, path.with_name("pytorch_model.bin"))
+    loaded = load_unique3d(spare).normals.coders["image_encoder"]
+    assert loaded.visual_projection.weight.equal(old["visual_projection.weight"])
+
+
 def test_the_wrong_model_in_a_folder_is_refused(spare):
     shutil.copy(spare / "image2normal" / "unet_state_dict.pth", spare / "image2mvimage")
     with pytest.raises(AvatarTexError, match="image2mvimage has"):
