@@ -18,7 +18,7 @@ _ITEMS, _JOBS, _QUEUED = 1000, 200, 8
 _PAINTER = """
 import torch
 
-class Painter:
+class BlobPainter:
     RETURN_TYPES, FUNCTION = ("IMAGE",), "paint"
     INPUT_TYPES = classmethod(lambda cls: {"required": {"seed": ("INT", {})}})
 
@@ -26,11 +26,11 @@ class Painter:
         coarse = torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(seed))
         return (torch.nn.functional.interpolate(coarse, 256, mode="bilinear").movedim(1, -1),)
 
-NODE_CLASS_MAPPINGS = {"Painter": Painter}
+NODE_CLASS_MAPPINGS = {"BlobPainter": BlobPainter}
 """
 _GENERATE: Workflow = {
     "1": {"class_type": "AvatarTexTexHubPrompt", "inputs": {"seed": 0, "item": 0, "words": ""}},
-    "2": {"class_type": "Painter", "inputs": {"seed": ["1", 1]}},
+    "2": {"class_type": "BlobPainter", "inputs": {"seed": ["1", 1]}},
     "3": {
         "class_type": "AvatarTexTexHubSave",
         "inputs": {"texture": ["2", 0], "item": ["1", 2], "folder": "texhub", "min_score": 0},

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from .errors import AvatarTexError
+from .errors import SetupError
 from .formats.files import read_json
 
 PACK = Path(os.path.abspath(__file__)).parents[1]  # noqa: PTH100 (a link in custom_nodes must stay a link)
@@ -16,8 +16,8 @@ CONFIG = PACK / "models_config"
 FOLDER_NAME = "avatartex"  # under ComfyUI's `models`
 
 
-class MissingModelError(AvatarTexError):
-    """No other input would fare better, so a batch stops at this."""
+class MissingModelError(SetupError):
+    """A model is absent or damaged."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from ..errors import AvatarTexError
+from ..errors import AvatarTexError, SetupError
 from ..models import MissingModelError
 from .workflow import Workflow
 
@@ -75,7 +75,7 @@ class Client:
         if reply.get("error") or reply.get("node_errors"):
             if "prompt_id" in reply:  # ComfyUI would run the sound half of the workflow
                 self.cancel(reply["prompt_id"])
-            raise _refusal(reply)
+            raise SetupError(_refusal(reply))
         return reply["prompt_id"]
 
     def wait(self, job: str) -> Outputs:
@@ -142,15 +142,10 @@ def output_files(outputs: Outputs) -> Iterator[OutputFile]:
                     )
 
 
-def _refusal(reply: dict[str, Any]) -> AvatarTexError:
-    """A server that lacks a file or a node would refuse every other job too."""
-    errors = [
-        (f"{node['class_type']} (node {node_id})", error)
+def _refusal(reply: dict[str, Any]) -> str:
+    problems = [
+        f"{node['class_type']} (node {node_id}): {error['message']}: {error['details']}"
         for node_id, node in (reply.get("node_errors") or {}).items()
         for error in node["errors"]
     ]
-    problems = "; ".join(f"{node}: {error['message']}: {error['details']}" for node, error in errors)
-    message = f"ComfyUI refused the workflow. {problems or reply['error']['message']}"
-    if any(error["type"] == "value_not_in_list" for _, error in errors):
-        return MissingModelError(f"{message}\nIf that is a model, `avatartex models` says where it belongs.")
-    return AvatarTexError(message) if errors else MissingModelError(message)
+    return "ComfyUI refused the workflow. " + ("; ".join(problems) or reply["error"]["message"])

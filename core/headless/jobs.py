@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import AvatarTexError
-from ..models import MissingModelError
+from ..errors import AvatarTexError, SetupError
 from .client import Client, ServerLostError
 
 ATTEMPTS = 3  # after that, the job itself is taken for what kills its worker or server
@@ -52,7 +51,7 @@ def attempt(work: Work, job: Job, server: Client | None, patience: float = PATIE
                 raise
             problem = f"{error} That happened {ATTEMPTS} times: see ComfyUI's log."
             _wait_for(server, patience)
-        except (MissingModelError, ModuleNotFoundError):
+        except (SetupError, ModuleNotFoundError):
             raise
         except AvatarTexError as error:
             return Outcome(done, error=str(error))
