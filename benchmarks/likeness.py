@@ -34,7 +34,7 @@ def facial_skin(face: Face) -> Tensor:
 
 
 def score(path: Path) -> tuple[float, float]:
-    """PSNR and SSIM. Off the skin both pictures are the portrait, so that SSIM's window compares only skin."""
+    """PSNR and SSIM. Off the skin both pictures are the portrait, so that SSIM compares only skin."""
     result = reconstruct(path, delight=0, expression="keep", device="cpu")
     view = result.head.views[0]
     drawn, portrait = render_asset(result.asset, view.camera, light=Light(0)), view.face.image

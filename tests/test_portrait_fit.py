@@ -100,9 +100,12 @@ def test_light_from_a_side_tells_the_depth(skin, networks, monkeypatch):
     assert with_shading < 0.95 * error()
 
 
-def test_a_profile_is_refused(sitting):
-    with pytest.raises(avatartex.AvatarTexError, match=r"In picture 2 the head is turned"):
-        fit_portrait([sitting(1), sitting(1, 80)], person(0).template)
+def test_a_profile_is_refused_alone_and_helps_as_a_second_view(sitting):
+    template = person(0).template
+    with pytest.raises(avatartex.AvatarTexError, match="turned more than 60 degrees"):
+        fit_portrait([sitting(1, 80)], template)
+    front, both = (fit_portrait(faces, template) for faces in ([sitting(1)], [sitting(1), sitting(1, 80)]))
+    assert errors(both.vertices, 1)[1] < errors(front.vertices, 1)[1]
 
 
 def test_a_cartoon_gets_big_eyes_in_a_smooth_face(networks, portrait):

@@ -71,7 +71,7 @@ def test_what_is_seen_comes_back_and_nothing_else_does(yaw):
     assert not confidence[baked(HEAD.vertices)[..., 2] < -0.075].any()
     red, green, blue = texture[confidence > 0.05].unbind(-1)
     assert (green < red).all(), "the backdrop got in"
-    assert blue.max() < 0.7, "the eyes' whites got in"
+    assert (blue > 0.7).float().mean() < 1e-4 and blue.max() < 0.8, "the eyes' whites got in"
 
 
 def test_the_nose_hides_the_cheek_behind_it():

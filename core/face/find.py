@@ -78,10 +78,11 @@ def find_face(
     _check_size(points)
     progress(0.3)
     readings = [choice.reading or read_head(image, head_square(points), models)]
+    if choice.points is not None and (better := _second_opinion(image, readings[0], points, models)):
+        choice, readings = Choice(None, better), [better]
+        points, depths, weights = _starting_landmarks(image, choice, pinned, models)
     stylized = readings[0].stylized
     drawn = stylized > _DRAWN and (choice.points is not None or choice.reading is not None)
-    if choice.points is not None and not drawn and _contradicts(readings[0], points):
-        points, depths, weights = _starting_landmarks(image, Choice(None, readings[0]), pinned, models)
     progress(0.6)
     if drawn or wears_spectacles(readings[0], points):
         rough = readings[0].landmarks(models) if drawn else points
@@ -158,10 +159,17 @@ def _starting_landmarks(
     return place_mean_face(list(pinned), targets, models.parser.mean_face), None, weights
 
 
-def _contradicts(reading: Reading, points: Tensor) -> bool:
-    """Whether the parser sees the face elsewhere. On a profile MediaPipe may invent one on the cheek."""
-    gap = (reading.points - points[KEY_POINTS]).norm(dim=1).median()
-    return reading.presence > 0 and bool(gap > _FAR_APART * face_square(points).side / MARGIN)
+def _second_opinion(image: Tensor, reading: Reading, points: Tensor, models: FaceModels) -> Reading | None:
+    """The parser's reading, if it finds a photo's face far from MediaPipe's `points` [478,2].
+
+    On a profile MediaPipe may invent a face on the cheek.
+    """
+    gap = (reading.points - points[KEY_POINTS]).norm(dim=1).median() / face_square(points).side * MARGIN
+    if gap < _FAR_APART or reading.stylized > _DRAWN:
+        return None
+    for _ in range(2):  # its first framing was MediaPipe's
+        reading = read_head(image, head_square(reading.landmarks(models)), models)
+    return reading if reading.presence > 0 else None
 
 
 def _given_landmarks(given: Tensor, mean_face: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:

@@ -25,8 +25,7 @@ from .shape_space import shape_space
 from .sighting import sight
 from .template import Template
 
-MAX_TURN = 60  # degrees. Beyond it the detector puts lips and nose beside the face
-_PINS_FOR_A_PROFILE = 6
+MAX_TURN = 60  # degrees. Beyond it a picture shows too little of the face's front
 
 
 def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress = silent) -> Head:
@@ -34,16 +33,23 @@ def fit_portrait(faces: Sequence[Face], template: Template, progress: Progress =
     device, template = template.vertices.device, moved(template, "cpu")
     lean_faces = _on_cpu(faces)
     vertices, poses = solve(shape_space(template), lean_faces, share(progress, 0, 0.8))
-    _check_turns(faces, poses)
+    facing = [
+        (face, pose) for face, pose in zip(lean_faces, poses, strict=True) if _turn(pose) < MAX_TURN + 2
+    ]
+    if not facing:
+        raise AvatarTexError(
+            f"The head is turned more than {MAX_TURN} degrees, so the front of the face is not seen. "
+            "Use a picture that shows both eyes. A profile can be added to it as a second view."
+        )
 
     # What the pictures agree on, away from any expression, is the person's own shape.
     own = torch.zeros_like(vertices)
-    for face, pose in zip(lean_faces, poses, strict=True):
+    for face, pose in facing:
         offsets = pose.offsets(template)
         at_rest = smoothstep(0.004, 0.001, offsets.norm(dim=1, keepdim=True))
         landing = landing_offsets(face, sight(template, vertices + offsets, pose.camera), shut_lips=True)
         own += _with_far_side(template, landing * at_rest, pose)
-    vertices = vertices + own / len(faces)
+    vertices = vertices + own / len(facing)
     if drawn := sum(face.drawn for face in faces) / len(faces):
         vertices = vertices.lerp(faired(template, vertices), drawn)
     head = Head(template, seat_parts(template, vertices))
@@ -59,15 +65,10 @@ def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) ->
     return _with_views(head, faces, lean_faces, poses, device)
 
 
-def _check_turns(faces: Sequence[Face], poses: list[Pose]) -> None:
-    for number, (face, pose) in enumerate(zip(faces, poses, strict=True), 1):
-        x, _, z = pose.camera.position.tolist()
-        if abs(math.degrees(math.atan2(x, z))) > MAX_TURN + 2 and len(face.pins) < _PINS_FOR_A_PROFILE:
-            which = f"In picture {number} the" if len(faces) > 1 else "The"
-            raise AvatarTexError(
-                f"{which} head is turned more than {MAX_TURN} degrees, too far to place its features. Use a "
-                f"picture that shows both eyes, or place {_PINS_FOR_A_PROFILE} or more pins on this one."
-            )
+def _turn(pose: Pose) -> float:
+    """Degrees from the front, to either side."""
+    x, _, z = pose.camera.position.tolist()
+    return abs(math.degrees(math.atan2(x, z)))
 
 
 def _with_far_side(template: Template, offsets: Tensor, pose: Pose) -> Tensor:

@@ -45,8 +45,8 @@ def delight(
         if picture is None or (log_gain := _log_gain(picture, view.face.stylized)) is None:
             continue
         whole = (log_gain * strength).exp()
-        # Deep shade on skin is lifted as well as scaled, or its noise would grow too. Black hair stays black.
-        gain = whole.lerp(whole.clamp(max=_MAX_CONTRAST), picture.skin[..., None])
+        # Shade is lifted as well as scaled, or its noise and glints would grow too. Black hair stays black.
+        gain = whole.minimum(1.1 + (_MAX_CONTRAST - 1.1) * picture.skin[..., None])
         lift = (whole - gain) * picture.colour + (whole - 1) * picture.skin[..., None] * FLOOR
         size = (seen.shape[0], seen.shape[1])
         texture.mul_(resize(gain, size)).addcmul_(resize(lift, size), seen.sign()[..., None]).clamp_(0, 1)

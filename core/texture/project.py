@@ -88,7 +88,13 @@ def _squareness(lookup: Lookup) -> Tensor:
     # A drawing's ears and the sides of its hair lie wherever the artist liked.
     aside = template.regions["scalp"].maximum(smoothstep(0.04, 0.025, zones(template).from_ears))
     aside *= (1 - template.regions["face"]) * smoothstep(0.8, 0.55, facing) * lookup.view.face.drawn
-    return smoothstep(*_GRAZING, lenient) * (1 - outshone) * (1 - aside)
+    # In a profile the features, and with them the ear, are placed only roughly.
+    rough = smoothstep(0.025, 0.015, zones(template).from_features).maximum(zones(template).nose)
+    rough = rough.maximum(smoothstep(0.04, 0.03, zones(template).from_ears) * (1 - template.regions["scalp"]))
+    rough *= smoothstep(0.47, 0.42, lookup.view.camera.towards(torch.zeros_like(facing[:3]))[2])
+    return (
+        smoothstep(*_GRAZING, lenient) * (1 - outshone) * (1 - aside) * (1 - rough * (not lookup.view.spare))
+    )
 
 
 def _pyramid(lookup: Lookup, layout: Atlas) -> tuple[list[Tensor], Tensor]:

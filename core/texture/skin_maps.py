@@ -31,6 +31,7 @@ class SkinLayout:
     paired: Tensor  # [s,s] where what is dark on both sides is the face's own: stubble, eye shadow
     face: Tensor  # [s,s]
     lips: Tensor  # [s,s]
+    scalp: Tensor  # [s,s]
     mirror: Tensor  # [s,s,2] the UV on the other side
 
 
@@ -48,10 +49,12 @@ def _layout(template: Template) -> SkinLayout:
     plain *= away_from(numbering.BROW.values(), 0.006, 0.011) * (1 - regions["ears"])
     plain *= smoothstep(0.35, 0.05, regions["scalp"])
     paired = beard.maximum(1 - away_from([*numbering.EYE.values(), *numbering.BROW.values()], 0.01, 0.017))
-    maps = small.bake(torch.stack([plain, beard, paired, regions["face"], regions["lips"]], 1))
-    plain, beard, paired, face, lips = maps.unbind(-1)
+    maps = small.bake(
+        torch.stack([plain, beard, paired, *(regions[name] for name in ("face", "lips", "scalp"))], 1)
+    )
+    plain, beard, paired, face, lips, scalp = maps.unbind(-1)
     mirror = small.pad(small.fragments.interpolate(zones(template).mirrored_uvs))
-    return SkinLayout(plain, beard, paired, face, lips, mirror)
+    return SkinLayout(plain, beard, paired, face, lips, scalp, mirror)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +86,17 @@ def skin_maps(head: Head, view: View, texture: Tensor, confidence: Tensor) -> Sk
     )
     normals, skin = normalize(blur(baked[..., :3], 1), dim=-1), baked[..., 3]
 
+    # Specks of "skin" among hair are its highlights.
+    skin = skin * smoothstep(0.5, 0.9, blur(skin[..., None], 5)[..., 0]).maximum(1 - layout.scalp)
+
     colour, seen = _shrunk(texture, confidence)
     usable = smoothstep(0.05, 0.5, seen) * smoothstep(0.5, 0.9, skin) * layout.plain
     cheeks = usable * layout.face * (1 - layout.paired)
     if cheeks.sum() < 100:
         return None
-    soft, colour = blur(colour, 0.8), (colour + FLOOR).log()
+    weighted = blur(torch.cat([colour, torch.ones_like(skin)[..., None]], -1) * (1.001 - skin[..., None]), 5)
+    soft = (weighted[..., :3] / weighted[..., 3:]).lerp(blur(colour, 0.8), skin[..., None])
+    colour = (colour + FLOOR).log()
     sharp = colour @ colour.new_tensor(_LUMA)
     brightness, tint = median_filter(sharp), colour - sharp[..., None]
     usual = torch.stack([quantile(channel, cheeks, 0.5) for channel in tint.unbind(-1)])
