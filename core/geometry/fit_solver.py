@@ -18,7 +18,7 @@ from .expression_prior import expression_prior
 from .landmark_errors import PATTERNS
 from .landmark_matches import landmark_matches
 from .matches import Matches
-from .outline_matches import hair_closeness, outline_matches
+from .outline_matches import ear_tip_matches, hair_closeness, outline_matches
 from .shading import shading_rows
 from .shape_space import ShapeSpace
 from .sighting import Sighting, sight
@@ -77,6 +77,8 @@ def solve(
                 poses[index] = pose = replace(pose, close_hair=hair_closeness(face, sighting))
             if step >= _FIRST_OUTLINE_STEP:
                 matches += outline_matches(face, sighting, pose.close_hair)
+            if step >= _FIRST_OUTLINE_STEP - 1 and face.stylized > 0.2:
+                matches += ear_tip_matches(face, sighting)
             by_code, by_pose, errors = _linearised(space, sighting, matches, pose)
             if step >= _FIRST_SHADING_STEP and not rigid and (shading := shading_rows(space, face, sighting)):
                 by_code, errors = torch.cat([by_code, shading[0]]), torch.cat([errors, shading[1]])

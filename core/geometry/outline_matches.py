@@ -1,8 +1,9 @@
 """Where a head's edge should lie in a picture."""
 
 import torch
+from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from ..face import numbering
 from ..face.face import Face
@@ -13,6 +14,7 @@ from .sighting import Sighting
 from .template import Anchors
 
 _ON_SKIN, _ON_HAIR = 0.0007, 0.002  # standard deviations in metres
+_LONG_EAR = 0.045  # metres sideways from root to tip
 _SEARCH = 0.035  # metres to each side of the outline
 
 
@@ -46,6 +48,33 @@ def outline_matches(face: Face, sighting: Sighting, close_hair: float) -> Matche
     trust = torch.stack([bare, covered, sticks_out]).amax(0) * found * clear
     pulls = along(outward) * trust[:, None, None]
     return Matches(Anchors.at(index), pad(edge / scale, (0, 1)), pulls, torch.zeros(len(index), 3, PATTERNS))
+
+
+def ear_tip_matches(face: Face, sighting: Sighting) -> Matches:
+    """The tips of ears that reach farther out than the search round the outline does, such as an elf's."""
+    regions, scale = sighting.template.regions, sighting.pixels_per_metre
+    xy, sideways = sighting.camera.project(sighting.vertices)[:, :2], sighting.template.vertices[:, 0]
+    tips, ends = [], []
+    for side in (1, -1):
+        ear = ((regions["ears"] > 0.5) & (sideways * side > 0)).nonzero()[:, 0]
+        if not len(ear) or sighting.camera.rotation[2, 0].abs() > 0.3:  # turned, the skull is behind it
+            continue
+        rest = sighting.template.vertices[ear]
+        root, tip = xy[ear[rest[:, 2].argmax()]], ear[(rest @ rest.new_tensor([side, 0.5, -0.5])).argmax()]
+        axes = normalize(sighting.camera.rotation[:2, :2].T * rest.new_tensor([1, -1]), dim=1)
+        grid = torch.cartesian_prod(torch.linspace(0, 0.1, 51) * side, torch.linspace(-0.01, 0.06, 36))
+        places = root + grid @ axes * scale
+        pieces = ndimage.label((face.mask_at("skin", places) > 0.5).view(51, 36).numpy())[0]
+        joined = torch.from_numpy((pieces > 0) & (pieces == pieces[5:15].max(initial=0))).flatten()
+        reach = grid.norm(dim=1) * joined * (grid[:, 0].abs() > _LONG_EAR)
+        if 0 < reach.max() < 0.1:  # skin that runs on beyond is a hand or a shoulder
+            tips.append(int(tip))
+            ends.append(places[reach.argmax()].tolist())
+    pulls = torch.diag(torch.tensor([1.0, 1, 0])).expand(len(tips), 3, 3) / _ON_HAIR
+    targets = pad(torch.tensor(ends).view(-1, 2) / scale, (0, 1))
+    return Matches(
+        Anchors.at(torch.tensor(tips, dtype=torch.long)), targets, pulls, torch.zeros(len(tips), 3, PATTERNS)
+    )
 
 
 def _edge(face: Face, sighting: Sighting) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:

@@ -12,6 +12,7 @@ from ..pixels import blur, resize, sample, smoothstep, spread
 from ..progress import Progress, silent
 from .atlas import atlas
 from .layers import read_layers
+from .lids import lid_edges
 from .zones import zones
 
 _TINT_SIZE = 64
@@ -27,12 +28,14 @@ def complete(
     texture, confidence = with_far_side(head, texture, confidence * layout.covered)
     progress(0.25)
     layers = read_layers(head, texture, confidence, torch.Generator().manual_seed(seed))
+    lids = lid_edges(head.template, texture, confidence)
     progress(0.5)
     painted = texture.flatten(0, 1).clone()
     missing = ((confidence < 1) & layout.covered).flatten().nonzero()[:, 0]
     for done, texels in enumerate(missing.split(_TEXELS_AT_ONCE)):
         progress(0.5 + 0.5 * done * _TEXELS_AT_ONCE / max(len(missing), 1))
         made = layers.paint(layout, texels)
+        made = lids.over(made, texels, size)
         painted[texels] = made.lerp(painted[texels], smoothstep(0, 1, confidence.flatten()[texels, None]))
     return layout.pad(painted.view(size, size, 3)).clamp(0, 1)
 
