@@ -15,7 +15,7 @@ from .template import Template
 _SCALES = ((0.02, 0.0004), (0.006, 0.0007))
 
 
-def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool) -> Tensor:
+def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool, slack: float = 1) -> Tensor:
     """Offsets [V,3] parallel to the picture: the mean of a Gaussian process through the matches.
 
     With `shut_lips` both lips move alike, so that a closed mouth stays closed.
@@ -30,7 +30,7 @@ def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool) -> Tensor:
 
     places = template.vertices if shut_lips else _parted(template)
     moving = template.vertices_of("skin", "sockets", "mouth")
-    freedom = 1 + 2 * face.stylized
+    freedom = max(1 + 2 * face.stylized, slack)
     kernel = sum(
         gaussian(places[moving], anchors.on(places), radius) * (size * freedom) ** 2
         for radius, size in _SCALES

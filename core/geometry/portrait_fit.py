@@ -62,7 +62,8 @@ def fit_views(faces: Sequence[Face], head: Head, progress: Progress = silent) ->
     shaped = replace(head.template, vertices=head.vertices, identity=head.template.identity[:0])
     lean_faces = _on_cpu(faces)
     poses = solve(shape_space(shaped), lean_faces, progress, rigid=True)[1]
-    return _with_views(head, faces, lean_faces, poses, device)
+    # The shape did not come from these pictures, so their features may lie well off its own.
+    return _with_views(head, faces, lean_faces, poses, device, slack=4)
 
 
 def _turn(pose: Pose) -> float:
@@ -86,13 +87,18 @@ def _on_cpu(faces: Sequence[Face]) -> list[Face]:
 
 
 def _with_views(
-    head: Head, faces: Sequence[Face], lean_faces: list[Face], poses: list[Pose], device: torch.device
+    head: Head,
+    faces: Sequence[Face],
+    lean_faces: list[Face],
+    poses: list[Pose],
+    device: torch.device,
+    slack: float = 1,
 ) -> Head:
     views, errors = [], []
     for face, pose in zip(lean_faces, poses, strict=True):
         view = View(face, pose.camera, pose.expression, torch.zeros(2), pose.neck_offsets(head.template))
         sighting = sight(head.template, posed(head, view), pose.camera)
-        landing = landing_offsets(face, sighting, shut_lips=False)
+        landing = landing_offsets(face, sighting, shut_lips=False, slack=slack)
         vertices = sighting.vertices + landing
         views.append(
             replace(view, gaze=_gaze(head.template, vertices, view), residual=view.residual + landing)
