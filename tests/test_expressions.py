@@ -12,6 +12,7 @@ from avatartex.core.formats.images import load_image
 from avatartex.core.formats.template import builtin_template
 from avatartex.core.geometry.expression import expression_offsets, sealed
 from avatartex.core.geometry.portrait_fit import fit_portrait
+from avatartex.core.geometry.tuck import tucked
 from avatartex.core.head import Head
 from avatartex.tests.made_heads import grainy_skin, person, shapes
 from avatartex.tests.rays import eyeball_showing, teeth_showing
@@ -45,6 +46,14 @@ def test_no_eyeball_shows_through_a_blink_and_no_tooth_through_shut_lips(shape, 
 def test_fitted_heads_close_too(name, data, models):
     face = find_face(load_image(data / "portraits" / f"{name}.jpg"), load_face_models(models))
     check_closes(fit_portrait([face], builtin_template()), "full")
+
+
+def test_a_chink_between_the_lips_does_not_shrink_the_teeth(models, portrait):
+    face = find_face(load_image(portrait.with_stem("avatartex_cartoon")), load_face_models(models))
+    head = fit_portrait([face], builtin_template())
+    teeth = head.template.vertices_of("teeth_upper")
+    assert tucked(head.template, head.vertices)[teeth, 0].std() > 0.9 * head.vertices[teeth, 0].std()
+    check_closes(head, "full")
 
 
 def test_the_templates_own_blink_would_not_cover_huge_eyes():

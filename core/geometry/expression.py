@@ -169,7 +169,10 @@ def _carry_lashes(template: Template, part: str, vertices: Tensor, offsets: Tens
         for values in (edge[:, 1], edge[:, 2], lid.on(offsets)[:, 1])
     )
     beyond = (x - x.clamp(edge[:, 0].amin(), edge[:, 0].amax())).abs()
-    share = smoothstep(2 * _LASHES * height, _LASHES * height, y - level) * smoothstep(0.004, 0, beyond)
+    brow = template.landmarks[numbering.BROW[EYES[part]]].on(vertices)
+    room = brow[:, 1] - piecewise_linear(edge[order, 0], edge[order, 1], brow[:, 0].contiguous())
+    end = (2 * _LASHES * height).minimum(0.9 * room.amin()).clamp(min=1e-4)  # the brow must stay where it is
+    share = smoothstep(end, (_LASHES * height).minimum(0.7 * end), y - level) * smoothstep(0.004, 0, beyond)
     share *= (y > level) * (z > depth - 0.001) * _on_skin(template)
     offsets[:, 1] += huge * (share * drop - offsets[:, 1]).clamp(max=0) * (share > 0)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..face import numbering
-from ..pixels import sample, smoothstep
+from ..pixels import dilate, erode, sample, smoothstep
 from ..render.raster import rasterize
 from .template import Template
 
@@ -70,5 +70,6 @@ def _cover(template: Template, vertices: Tensor, points: Tensor) -> Tensor:
     for sign in (1, -1):
         drawn = torch.cat([flat(corners) * _PIXELS, -sign * corners[..., 2:]], -1)
         depth = rasterize(drawn, (_PIXELS, _PIXELS)).depth.clamp(max=0.2 - sign * middle[2])
+        depth = dilate(erode(depth, 2), 2)  # a chink between the lips is no lack of cover
         covers.append(-sample(depth[..., None], flat(points))[..., 0] - sign * points[..., 2])
     return torch.minimum(*covers)
