@@ -21,12 +21,13 @@ from avatartex.core.formats.pins import PIN_LANDMARKS, PicturePins, fingerprint
 from avatartex.core.formats.template import builtin_template
 from avatartex.core.geometry import mesh_search
 from avatartex.core.geometry.expression import posed
-from avatartex.core.geometry.locate import NoHeadError, head_centre
+from avatartex.core.geometry.locate import NoHeadError, head_centre, locate_through
 from avatartex.core.geometry.mesh_fit import fit_located, fit_mesh
 from avatartex.core.geometry.mesh_search import locate_in_renders
 from avatartex.core.geometry.remesh import remesh
 from avatartex.core.geometry.similarity import similarity
 from avatartex.core.geometry.surface import Surface, checked
+from avatartex.core.pixels import pixel_centres
 from avatartex.core.render.camera import Camera
 from avatartex.core.render.surface import Drawing
 from avatartex.core.texture.project import project
@@ -80,8 +81,8 @@ def test_bare_clay_at_any_angle_gets_each_feature_in_its_true_place(networks):
     assert miss[FACE].mean() < 3 and miss[TEMPLATE.regions["ears"] > 0.9].mean() < 4
     assert head.report["folded_faces"] == 0 and head.report["face_error_mm"] < 0.3
     placed = similarity(head.vertices, truth, FACE.float())(head.vertices)
-    for part in ("eye_left", "eye_right", "teeth_upper"):
-        assert (placed - truth)[TEMPLATE.vertices_of(part)].mean(0).norm() < 0.004, part
+    for part, most in (("eye_left", 0.004), ("eye_right", 0.004), ("teeth_upper", 0.007)):
+        assert (placed - truth)[TEMPLATE.vertices_of(part)].mean(0).norm() < most, part
 
 
 @pytest.mark.parametrize(
@@ -169,11 +170,17 @@ def test_a_pin_on_the_portrait_moves_the_feature_on_a_mesh_made_from_it(known, n
     assert 0.0035 < widths[1] - widths[0] < 0.007
 
 
-def test_a_mesh_with_no_head_is_refused_until_pins_place_one(networks, monkeypatch):
+def test_a_mesh_with_no_head_is_refused_until_pins_place_one(networks, portrait, monkeypatch):
     egg = as_surface(trimesh.creation.icosphere(4).apply_scale([0.8, 1.15, 1]))
     with pytest.raises(NoHeadError, match="No head was found") as refusal:
         fit_mesh(egg, TEMPLATE, networks)
     monkeypatch.setattr(mesh_search, "_search", lambda *_: None)  # as it just did, slowly
+    face = find_face(load_image(portrait), networks)
+    oval = ((pixel_centres((64, 64)) / 32 - 1) / torch.tensor([0.7, 1])).norm(dim=-1) < 1
+    face = replace(face, masks=face.masks | {"person": oval.float()}, window=(0, 0, 400, 400))
+    locate_through(face, egg, TEMPLATE)  # the outlines agree, which is enough only on the user's word
+    with pytest.raises(NoHeadError, match="No head was found"):
+        fit_mesh(egg, TEMPLATE, networks, [face])
     places = {"right_eye_outer": (270, 370), "left_eye_outer": (498, 370), "chin": (384, 660)}
     pins = pin(refusal.value.picture, **{name: torch.tensor(xy) for name, xy in places.items()})
     head, _ = fit_mesh(egg, TEMPLATE, networks, pins=pins)

@@ -90,7 +90,7 @@ class _Neighbours:
 
 def _obj_parts(data: bytes, name: str, files: _Neighbours) -> list[Part]:
     obj = read_obj(data, name)
-    materials = {}
+    materials: dict[str, tuple[list[float], str | None]] = {}
     for library in obj.libraries:
         materials |= read_mtl(files.get(library) or b"")
     pictures = {file: files.get(file) for _, file in materials.values() if file}
@@ -111,9 +111,8 @@ def _obj_parts(data: bytes, name: str, files: _Neighbours) -> list[Part]:
         # Beside a texture or vertex colours, Kd is only the exporter's default grey.
         if colours is None and tint and not file and len(obj.material_names) > 2:
             colours = np.tile(tint, (len(vertex), 1))
-        parts.append(
-            Part(obj.vertices[vertex], triangles.reshape(-1, 3), colours, image and obj.uvs[uv], image)
-        )
+        uvs = obj.uvs[uv] if image else None
+        parts.append(Part(obj.vertices[vertex], triangles.reshape(-1, 3), colours, uvs, image))
     return parts
 
 

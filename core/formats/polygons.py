@@ -66,7 +66,8 @@ def _from_obj(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _from_gltf(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    vertices, triangles, uvs = [], [], []
+    vertices: list[np.ndarray] = []
+    triangles, uvs = [], []
     for mesh in scene_meshes(mesh_bytes(path), path.name, path.parent):
         if getattr(mesh.visual, "uv", None) is None:
             raise _no_uvs(path)

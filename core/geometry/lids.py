@@ -22,11 +22,10 @@ def lid_edges(skin: Surface, landmarks: Tensor, side: str) -> Tensor | None:
     None unless the skin has an opening there. The landmark network guesses badly at empty or huge eyes.
     """
     ring = landmarks[numbering.EYE[side]]
-    centre = ring.mean(0)
-    for _ in range(2):  # the second time from the opening's own middle
-        if (outline := _outline(skin, centre)) is None:
-            return None
-        centre = (outline.amax(0) + outline.amin(0)) / 2
+    if (rough := _outline(skin, ring.mean(0))) is None:
+        return None
+    if (outline := _outline(skin, (rough.amax(0) + rough.amin(0)) / 2)) is None:  # from its own middle
+        return None
     width, height, _ = outline.amax(0) - outline.amin(0)
     if not 0.6 < width / (ring[:, 0].max() - ring[:, 0].min()) < 2 or not 0.002 < height < width:
         return None

@@ -42,8 +42,11 @@ def head_centre(template: Template) -> Tensor:
     return (low + high) / 2
 
 
-def locate_through(face: Face, surface: Surface, template: Template) -> Located:
-    """For a mesh made from the portrait: seen from +Z, its outline is that of the person there."""
+def locate_through(face: Face, surface: Surface, template: Template, wary: bool = False) -> Located:
+    """For a mesh made from the portrait: seen from +Z, its outline is that of the person there.
+
+    When that is only a guess, `wary` asks for a closer outline, and for some relief under the features.
+    """
     low, high = surface.vertices.aminmax(dim=0)
     square, (height, width) = subject_square(face), face.image.shape[:2]
     extent = float((high - low)[:2].max())
@@ -52,7 +55,8 @@ def locate_through(face: Face, surface: Surface, template: Template) -> Located:
     covered = drawing.fragments.covered
     person = face.mask_at("person", square.to_image(pixel_centres(camera.size) / 512)) > 0.5
     points, hit = lift(drawing, square.from_image(face.landmarks[INNER]) * 512)
-    if (covered & person).sum() < 0.7 * (covered | person).sum() or hit.float().mean() < 0.7:
+    alike = (covered & person).sum() / (covered | person).sum()
+    if not alike > 0.7 or hit.float().mean() < 0.7 or (wary and (alike < 0.8 or _smooth(points[hit]))):
         raise NoHeadError(
             "From +Z this mesh does not have the outline of the person in the portrait, so it was not made "
             "from it. Set `landmarks` to `renders`."
@@ -61,6 +65,13 @@ def locate_through(face: Face, surface: Surface, template: Template) -> Located:
     middle = (low + high) / 2 + per_pixel * torch.tensor([width / 2 - square.x, square.y - height / 2, 0])
     whole = Camera.orbit(middle, height / 2 * per_pixel, (height, width), distance=extent, perspective=False)
     return locate_under(face, whole, points, hit, surface, template)
+
+
+def _smooth(points: Tensor) -> bool:
+    """Whether a face's `points` [N,3] lie on a plain dome, as they would on a ball."""
+    x, y, z = ((points - points.mean(0)) / points[:, :2].std(0).norm()).T
+    terms = torch.stack([x**0, x, y, x * x, x * y, y * y], 1)
+    return bool((z - terms @ torch.linalg.solve(terms.T @ terms, terms.T @ z)).std() < 0.015)
 
 
 def locate_under(

@@ -120,7 +120,7 @@ def _locate(
 
     def through_portrait() -> Located | None:
         with suppress(NoHeadError):
-            return locate_through(moved(faces[0], "cpu"), surface, template)
+            return locate_through(moved(faces[0], "cpu"), surface, template, wary=True)
         return None
 
     either = source == "auto" and bool(faces)

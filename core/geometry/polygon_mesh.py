@@ -49,10 +49,10 @@ class PolygonMesh:
     @cached_property
     def main_piece(self) -> Tensor:
         """[P] whether a polygon belongs to the piece with the most area"""
-        areas = sum(
+        first, second = (
             face_normals(self.vertices, self.corners[:, half]).norm(dim=1) for half in ([0, 1, 2], [0, 2, 3])
         )
-        return self.piece == self.piece.bincount(areas).argmax()
+        return self.piece == self.piece.bincount(first + second).argmax()
 
 
 def name_parts(mesh: PolygonMesh, on_skin: Tensor, guide: Template) -> Tensor:

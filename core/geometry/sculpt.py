@@ -12,6 +12,7 @@ import torch
 from scipy import ndimage, sparse
 from torch import Tensor
 
+from ..devices import moved
 from ..errors import AvatarTexError
 from ..pixels import blur, erode, resize, sample, smoothstep
 from ..progress import Progress, silent
@@ -130,10 +131,10 @@ def _improve(
 ) -> Tensor:
     """One round."""
     normals = vertex_normals(vertices, triangles)
-    on_device = [tensor.to(maps[0][1].device) for tensor in (vertices, triangles, normals)]
+    on_device = moved((vertices, triangles, normals), maps[0][1].device)
     observed = [_observe(*on_device, view, length) for view in maps]
     wanted = sum(trust * seen[0] for trust, seen in zip(_NORMAL_TRUST, observed, strict=True))
-    pull, hold, shown = (sum(seen[k] for seen in observed) for k in (1, 2, 3))
+    pull, hold, shown = (torch.stack([seen[k] for seen in observed]).sum(0) for k in (1, 2, 3))
 
     # Where no view looks, the surface is asked only to be smooth.
     ends = edges(triangles)[0]
@@ -197,8 +198,8 @@ def _outline(
     """How much outline [V] each point carries along its `motion`, and that times its `distance` [V]."""
     with torch.inference_mode(False), torch.enable_grad():
         step = points.new_zeros(len(points), 1).requires_grad_()
-        moved = points.clone() + step * motion.clone()
-        cover = antialias(fragments.covered[..., None].float(), fragments, moved, triangles.clone())[..., 0]
+        shifted = points.clone() + step * motion.clone()
+        cover = antialias(fragments.covered[..., None].float(), fragments, shifted, triangles.clone())[..., 0]
         weights = torch.ones_like(cover), distance.clone()
         length, overshoot = (
             torch.autograd.grad(cover, step, weight, retain_graph=True)[0][:, 0] for weight in weights

@@ -71,7 +71,9 @@ def generate(
 
     maps = _diffuse(model.normals, views, resident, settings, share(progress, 0.2, 0.7)).to(front)
     progress(0.7, torch.cat(list(maps), 1))
-    masks = torch.stack([resize(alpha[..., None], maps.shape[1:3])[..., 0], *map(_foreground, maps[1:])])
+    masks = torch.stack(
+        [resize(alpha[..., None], (maps.shape[1], maps.shape[2]))[..., 0], *map(_foreground, maps[1:])]
+    )
     normals = functional.normalize(maps * 2 - 1, dim=-1)
     vertices, triangles = sculpt(normals, masks, settings.edge_length, share(progress, 0.7, 1))
     return Generated(
