@@ -13,6 +13,7 @@ from torchmetrics.functional.image.lpips import _LPIPS
 from torchvision.models import Inception3
 
 from avatartex.cli.main import main
+from avatartex.core.evaluation.evaluate import Evaluation
 from avatartex.core.evaluation.metrics import Identity, Inception, Lpips, frechet_distance, psnr, ssim
 from avatartex.core.face.find import find_landmarks
 from avatartex.core.face.models import load_face_models
@@ -20,7 +21,9 @@ from avatartex.core.formats.checkpoint import filled
 from avatartex.core.formats.images import load_image
 from avatartex.core.formats.stylegan import save_stylegan
 from avatartex.core.networks.perceptual import Vgg
+from avatartex.core.pipeline.options import Options
 from avatartex.core.pixels import blur
+from avatartex.tests.stand_in_device import DEVICE, stand_in_device
 from avatartex.tests.tiny_networks import (
     TINY_INPAINTER,
     seeded,
@@ -74,6 +77,15 @@ def test_identity_survives_a_slight_blur_but_not_a_heavy_one(models, portrait):
     assert (
         identity(blur(image, 0.7), image, landmarks) < 0.3 < 0.6 < identity(blur(image, 12), image, landmarks)
     )
+
+
+def test_no_score_assumes_the_cpu(models, portrait, tmp_path):
+    save_stylegan(tiny_stylegan(), tmp_path / "g.safetensors")
+    networks = {"stylegan": tmp_path / "g.safetensors", "vgg": write_tiny_vgg(tmp_path / "v.safetensors")}
+    with stand_in_device() as device:
+        evaluation = Evaluation(Options.of(size=64, models=models, device=DEVICE, **networks), ["a"])
+        evaluation.add(portrait)
+    assert device.faults == set() and "which stands in for the paper's VGG-19" in evaluation.table()
 
 
 def test_train_from_a_stylegan_then_evaluate(models, portrait, tmp_path, capsys):

@@ -60,7 +60,7 @@ def test_vgg_gives_torchvisions_features(tmp_path):
     normalised = torchvision.models.VGG19_Weights.DEFAULT.transforms(crop_size=32, resize_size=32)(
         images.movedim(-1, 1)
     )
-    assert vgg.name == "VGG-19"
+    assert vgg.name == "VGG-19 of width 8"
     for got, end in zip(vgg(images, 4), (4, 9, 18, 27), strict=True):
         expected = torch.nn.functional.normalize(features[:end](normalised).movedim(1, -1), dim=-1)
         assert torch.allclose(got, expected, atol=1e-3)

@@ -104,6 +104,8 @@ class Evaluation:
             notes.append(
                 f"The correction's loss used {self._vgg}{stand_in}. Schedule: {self.options.schedule}."
             )
+        if set(self.rows) & set("def"):
+            notes.append(f"The inpainter's noise took {self.noise_steps} steps a phase.")
         for row in self.asked:
             if lacking := [f"--{need}" for need in NEEDS[row] if not getattr(self.options, need)]:
                 notes.append(f"Row {row} was not run. It needs {' and '.join(lacking)}.")
@@ -114,6 +116,6 @@ def _crop(image: Tensor, target: Target) -> Tensor:
     """The part of `image` [H,W,3] that `target` covers, at its size."""
     size, (height, width) = len(target.uv), image.shape[:2]
     scale = min(1.0, 2 * size / target.side)
-    filtered = resize(image, (round(height * scale), round(width * scale)))
-    xy = target.corner + pixel_centres((size, size), image.device) * (target.side / size)
+    filtered = resize(image, (round(height * scale), round(width * scale))).to(target.uv)
+    xy = target.corner + pixel_centres((size, size), filtered.device) * (target.side / size)
     return sample(filtered, xy / xy.new_tensor([width, height]))

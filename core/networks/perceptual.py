@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
+_WIDTH = 64  # of the first layer, in every published VGG
 
 
 class Vgg(nn.Module):
@@ -20,7 +21,8 @@ class Vgg(nn.Module):
 
     @property
     def name(self) -> str:
-        return f"VGG-{len(self.features) + 3}"
+        width, depth = len(next(self.parameters())), len(self.features) + 3
+        return f"VGG-{depth}" + ("" if width == _WIDTH else f" of width {width}")
 
     def forward(self, images: Tensor, stages: int, dtype: torch.dtype = torch.float32) -> list[Tensor]:
         """For `images` [B,H,W,3], the unit-length features [B,h,w,C] before each of the first poolings."""
