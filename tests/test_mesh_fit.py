@@ -144,7 +144,10 @@ def test_another_persons_portrait_lands_and_the_mesh_only_fills_in(known, networ
     landed = view.camera.project(TEMPLATE.landmarks[features].on(posed(head, view)))[:, :2]
     span = (face.landmarks[33] - face.landmarks[263]).norm()
     assert (landed - face.landmarks[features]).norm(dim=1).mean() < 0.015 * span
-    confidences = project(head, 128)[1]
+    textures, confidences = project(head, 128)
+    cheeks = (confidences > 0.7) & (torch.arange(128)[:, None] > 55)
+    own, filled = textures[0][cheeks[0]].median(0).values, textures[1:][cheeks[1:]].median(0).values
+    assert (own - filled).abs().max() < 0.08  # her tan, on his pale and pink mesh
     assert confidences[1:, confidences[0] > 0.95].max() == 0
     assert (confidences.amax(0) > 0.5).sum() > 2 * (confidences[0] > 0.5).sum()
     with pytest.raises(AvatarTexError, match="not made from it"):

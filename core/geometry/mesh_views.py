@@ -8,7 +8,7 @@ from torch import Tensor
 from ..face import numbering
 from ..face.face import Face
 from ..head import Head, View
-from ..pixels import erode, resize, sample, smoothstep
+from ..pixels import erode, sample, smoothstep
 from ..render.camera import Camera
 from ..render.raster import rasterize
 from ..render.surface import Drawing
@@ -50,9 +50,6 @@ def own_views(head: Head, located: Located, wrapped: Tensor, expression: Tensor)
             stylized=located.face.stylized,
         )
         views.append(View(face, camera, expression, torch.zeros(2), residual, spare=True))
-    if head.views:  # a portrait has its own exposure and white balance
-        gains = _gains(head.views[0].face, views[0].face)
-        views = [replace(view, face=_tinted(view.face, gains)) for view in views]
     return tuple(views)
 
 
@@ -97,21 +94,3 @@ def _masks(template: Template, vertices: Tensor, drawing: Drawing, located: Loca
         skin *= erode((in_view & ahead).float(), 2) * (drawing.normals[::2, ::2, 2] > 0.3)
         hair *= ~(in_view & ahead)
     return {"person": covered.float(), "skin": skin, "hair": hair}
-
-
-def _gains(portrait: Face, render: Face) -> Tensor:
-    """What takes the skin's colour in `render` to that in `portrait`, and the hair's likewise: [2,3]."""
-
-    def usual(face: Face, mask: str) -> Tensor:
-        left, top, right, bottom = face.window
-        colours = resize(face.image[top:bottom, left:right].cpu(), (96, 96))
-        chosen = colours[resize(face.masks[mask][..., None].cpu(), (96, 96))[..., 0] > 0.9]
-        return chosen.median(0).values + 0.03 if len(chosen) > 20 else torch.full((3,), torch.nan)
-
-    skin, hair = (usual(portrait, mask) / usual(render, mask) for mask in ("skin", "hair"))
-    return torch.stack([skin, hair.where(hair.isfinite(), skin)]).nan_to_num(1).clamp(0.3, 3)
-
-
-def _tinted(face: Face, gains: Tensor) -> Face:
-    hair = resize(face.masks["hair"][..., None], (len(face.image),) * 2)
-    return replace(face, image=(face.image * gains[0].lerp(gains[1], hair)).clamp(0, 1))

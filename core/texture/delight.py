@@ -16,6 +16,7 @@ from ..pixels import blur, dilate, resize, sample, smoothstep, spread
 from ..progress import Progress, silent
 from ..render.lighting import fit_lighting
 from .skin_maps import FLOOR, SkinLayout, SkinMaps, median_filter, quantile, skin_maps
+from .spares import match_spares
 
 _EVEN = (0.06, 0.095)  # the spread of log shading below which a picture counts as evenly lit
 _GLARE = 0.35  # in log brightness above the median
@@ -52,7 +53,7 @@ def delight(
         texture.mul_(resize(gain, size)).addcmul_(resize(lift, size), seen.sign()[..., None]).clamp_(0, 1)
         _borrow_lit_side(texture, seen, picture, log_gain.mean(-1), strength)
     progress(1)
-    return result
+    return match_spares(head, result, confidence)
 
 
 def _borrow_lit_side(texture: Tensor, seen: Tensor, picture: SkinMaps, gain: Tensor, strength: float) -> None:

@@ -12,6 +12,7 @@ from ..pixels import blur, resize, sample, smoothstep
 from ..progress import Progress, silent
 from .atlas import Atlas, atlas
 from .lookup import Lookup
+from .spares import match_spares
 from .stains import stains
 from .zones import zones
 
@@ -61,7 +62,8 @@ def project(
     if portraits := [index for index, view in enumerate(head.views) if not view.spare]:
         spares = [index for index, view in enumerate(head.views) if view.spare]
         confidences[spares] *= smoothstep(0.95, 0.6, confidences[portraits].amax(0)) if spares else 1
-    return textures.view(-1, size, size, 3), confidences.view(-1, size, size)
+    confidences = confidences.view(-1, size, size)
+    return match_spares(head, textures.view(-1, size, size, 3), confidences), confidences
 
 
 def _rank(head: Head, confidences: Tensor, sharpness: Tensor) -> None:
