@@ -85,7 +85,7 @@ def solve(
                 by_pose = pad(by_pose, (0, 0, 0, len(shading[1])))
             rows.append((by_code, by_pose, errors))
         change, pose_changes = _step(prior, code, rows, faces, poses, template)
-        code = code + change
+        code = space.within_reason(code + change)
         poses = [_stepped(pose, each) for pose, each in zip(poses, pose_changes, strict=True)]
     return start + space.offsets(code), poses
 

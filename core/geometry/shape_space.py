@@ -16,6 +16,7 @@ from .template import Anchors, Template
 _LAYERS = ((0.06, 0.0012, False), (0.028, 0.0007, False), (0.013, 0.0005, True))
 _IDENTITY_SPREAD = 0.6  # the modes come from sliders, which vary more than people do
 _SKULL_SPREAD = 0.09  # of the skull's size against the face's
+_SKULL_LIMIT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,11 @@ class ShapeSpace:
         """The prior [D]. `boldness` frees only what a front view shows, so that the depth stays a head's."""
         along = torch.tensor([boldness, boldness, 1]).repeat_interleave(self.bumps.shape[2])
         return torch.cat([torch.ones(len(self.modes)), along])
+
+    def within_reason(self, code: Tensor) -> Tensor:
+        """`code` with a skull that no hood or helmet, taken for skin, has blown up."""
+        skull = len(self.modes) - 1
+        return code.index_fill(0, torch.tensor(skull), code[skull].clamp(-_SKULL_LIMIT, _SKULL_LIMIT))
 
     def offsets(self, code: Tensor) -> Tensor:
         """[V,3]"""

@@ -121,7 +121,7 @@ def _at_vertices(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tenso
 def _brows(head: Head, known: Tensor, drawn: float) -> Tensor:
     """`Zones.brow_lines` [V,2], with no width unless a fringe or a frame hid the real brows."""
     zone = zones(head.template)
-    hidden = bool(zone.brows @ known < 0.15 * zone.brows.sum())
+    hidden = bool(zone.brows @ known < 0.3 * zone.brows.sum())
     return zone.brow_lines * known.new_tensor([1, hidden * (1 - 0.65 * drawn)])
 
 
@@ -173,20 +173,27 @@ def _hair_grain(
 
 def _hair_swatch(head: Head, random: torch.Generator) -> tuple[Swatch | None, Tensor]:
     """The hair in the picture that shows most of it, on or off the head, and its colour."""
-    fallback = head.vertices.new_tensor([0.16, 0.12, 0.1])
     if not head.views:
-        return None, fallback
+        return _usual_hair(head, random)
     view = max(head.views, key=lambda view: float(view.face.masks["hair"].mean()))
     left, top, right, bottom = view.face.window
     scale, masks = Lookup(head, view).pixels_per_metre, view.face.masks
     zoom = min(1600 / scale, 2)
     size = (max(int((bottom - top) * zoom), 1), max(int((right - left) * zoom), 1))
-    picture = resize(view.face.image[top:bottom, left:right], size).to(fallback.device)
+    picture = resize(view.face.image[top:bottom, left:right], size).to(head.vertices.device)
     hair = blur(resize((masks["hair"] * masks["person"])[..., None], size), 0.001 * scale * zoom + 0.5)
     for radius in (0.008, 0.0035):
         if source := swatch(picture, smoothstep(0.6, 0.9, hair[..., 0]), scale * zoom, radius, random):
             return source, source.colours.median(0)[0]
-    return None, fallback
+    return _usual_hair(head, random)
+
+
+def _usual_hair(head: Head, random: torch.Generator) -> tuple[Swatch | None, Tensor]:
+    """Straight and dark brown, for when none shows."""
+    colour = head.vertices.new_tensor([0.16, 0.12, 0.1])
+    streaks = torch.randn(1, 96, 1, generator=random).to(colour.device).expand(96, -1, -1)
+    picture = colour * (1 + 0.3 * blur(streaks, 0.6))
+    return swatch(picture, torch.ones_like(picture[..., 0]), 1600, 0.008, random), colour
 
 
 def _median(values: Tensor, weights: Tensor, fallback: Tensor) -> Tensor:

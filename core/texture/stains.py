@@ -83,7 +83,7 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     usable = smoothstep(0.01, 0.2, seen[..., 0]) * skin
     clean = usable * layout.plain * (1 - suspect)
     if clean.sum() < 50:
-        return torch.zeros_like(clean)
+        return _broken_brows(usable, layout)
     tone = _typical(colour, clean * (1 - 0.9 * layout.beard))
     chin = _typical(colour, usable * layout.plain * layout.beard * layout.face) - tone
     beard = layout.beard * bearded(chin) * (1 - drawn)
@@ -102,7 +102,8 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     stained = stained.maximum(_widened(shade * (in_reach > 0)) * in_reach)
     stained = stained.maximum(_widened(hanging) * layout.unlined)  # a lock's own soft edge
     stained = stained.maximum(_under_a_fringe(grey, usable, by_hair, layout))
-    roots = by_hair.maximum(near * drawn * layout.face) > 0.9  # in a photo, other lines are wrinkles
+    frames = blur((hidden * (facing > 0.6) * layout.face)[..., None], 4)[..., 0] > 0.08
+    roots = frames | (by_hair.maximum(near * drawn * layout.face) > 0.9)  # other lines are wrinkles
     stained = stained.maximum(_stray_lines(grey, roots & (beard < 0.1), layout))
     rim = smoothstep(0.8, 0.65, facing) * usable * layout.plain * (1 - beard)
     coloured = _coloured_light(colour - tone)
