@@ -42,7 +42,7 @@ def framing(asset: Asset, size: int, yaw: float = 0, pitch: float = 0) -> Camera
     low, high = asset.vertices.aminmax(dim=0)
     centre = (low + high) / 2
     reach = float((asset.vertices - centre).norm(dim=1).amax())
-    return Camera.orbit(centre, reach * 1.02, (size, size), yaw, pitch, distance=reach * 7)
+    return Camera.orbit(centre, reach * 1.05, (size, size), yaw, pitch, distance=reach * 7)
 
 
 def turntable(
