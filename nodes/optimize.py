@@ -82,8 +82,8 @@ class StyleGanWOptimize(io.ComfyNode):
         head, views, bar, results = to_device(head), views_of(projected, confidence), progress_bar(), []
         for number, (start, weight) in enumerate(masked_textures(texture, mask)):
             progress = share(bar, number / len(texture), (number + 1) / len(texture))
-            settings = SCHEDULES[schedule], weight, seed, progress
-            results.append(optimize_texture(head, start, *views, stylegan, vgg, *settings))
+            inputs = head, start, *views, stylegan, vgg
+            results.append(optimize_texture(*inputs, SCHEDULES[schedule], weight, seed, progress))
         return output(torch.stack([r.texture for r in results]), torch.stack([r.inverted for r in results]))
 
 
