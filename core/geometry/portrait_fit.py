@@ -96,13 +96,12 @@ def _with_views(
 ) -> Head:
     views, errors = [], []
     for face, pose in zip(lean_faces, poses, strict=True):
-        view = View(face, pose.camera, pose.expression, torch.zeros(2), pose.neck_offsets(head.template))
+        neck = pose.neck_offsets(head.template)
+        view = View(face, pose.camera, pose.expression, torch.zeros(2), neck)
         sighting = sight(head.template, posed(head, view), pose.camera)
         landing = landing_offsets(face, sighting, shut_lips=False, slack=slack)
         vertices = sighting.vertices + landing
-        views.append(
-            replace(view, gaze=_gaze(head.template, vertices, view), residual=view.residual + landing)
-        )
+        views.append(replace(view, gaze=_gaze(head.template, vertices, view), residual=neck + landing))
         miss = pose.camera.project(head.template.landmarks.on(vertices))[:, :2] - face.landmarks
         weights = face.weights[: numbering.ON_SKIN]
         errors.append(

@@ -57,7 +57,7 @@ def with_far_side(head: Head, texture: Tensor, confidence: Tensor) -> tuple[Tens
     both = smoothstep(0.05, 0.5, torch.minimum(own_low[..., 3], other_low[..., 3]))
     both *= atlas(head.template, len(both)).bake(zones(head.template).hairline[:, None])[..., 0] < -0.015
     # Far from where both sides were seen, the tint fades out, so that they agree at the back.
-    tint = resize(_faded(ratio - 1, both), texture.shape[:2]) + 1
+    tint = resize(_faded(ratio - 1, both), (layout.size, layout.size)) + 1
 
     gain = (other_confidence - confidence).clamp(min=0)
     total = confidence + gain

@@ -62,10 +62,11 @@ def build(source: MakeHuman) -> Template:
     ears = (surface.from_base @ source.painted("ears"))[skin]
     scalp = np.array(layout["scalp"]) / LAYOUT_SIZE
     regions: dict[str, np.ndarray] = {}
-    for where, named in [
+    owners: list[tuple[np.ndarray | slice, dict[str, np.ndarray]]] = [
         (skin, skin_regions(vertices[skin], vertex_uvs[skin], landmark_uvs, scalp, ears)),
         *((spans[part], piece.regions) for part, piece in pieces.items()),
-    ]:
+    ]
+    for where, named in owners:
         for name, values in named.items():
             regions.setdefault(name, np.zeros(len(vertices)))[where] = values
 
