@@ -8,11 +8,12 @@ import time
 import psutil
 
 from ..core.formats.files import write_json
-from ..core.headless.workflow import Workflow
+from ..core.formats.pictures import encode_png, open_picture
+from ..core.headless.workflow import Workflow, find_input, load_workflow, with_input
 from ..tools.comfy import Server, prepare_base
 from .measure import CASES, USUAL, Figures, Setting, show
 
-_ITEMS, _JOBS, _QUEUED = 1000, 200, 8
+_ITEMS, _JOBS, _QUEUED = 1000, 200, 10
 # A quick stand-in for FLUX, so that our own cost is all that there is to see. Each texture differs
 # from all others, and is kept and compared with them.
 _PAINTER = """
@@ -50,19 +51,22 @@ def time_items(setting: Setting) -> Figures:
 
 
 def time_queue(setting: Setting) -> Figures:
-    """From one finished head to the next, against the time that the server itself spent on each."""
+    """From one finished head to the next, against the same jobs uploaded and queued all at once."""
+    pictures, quick = setting.portraits(CASES[USUAL][0], _QUEUED + 1), load_workflow("quick")
     with _server(setting) as server:
-        marks = _watch(server, "queue", "quick", *setting.portraits(CASES[USUAL][0], _QUEUED + 1))
-        events = [dict(job["status"]["messages"]) for job in server.get("/history").values()][1:]
-    inside = (
-        sum(e["execution_success"]["timestamp"] - e["execution_start"]["timestamp"] for e in events) / 1000
+        marks = _watch(server, "queue", "quick", *pictures)
+        names = [server.upload(encode_png(open_picture(picture))) for picture in pictures]
+        jobs = [
+            server.submit(with_input(quick, find_input(quick, "LoadImage.image"), name)) for name in names
+        ]
+        server.wait(jobs[-1])
+        history = server.get("/history")
+    first, *_, last = (
+        dict(history[job]["status"]["messages"])["execution_success"]["timestamp"] for job in jobs
     )
-    outside = marks[-1][0] - marks[0][0]
-    show(
-        "`quick`, seconds",
-        {"a head": {"through `queue`": outside / _QUEUED, "on the server": inside / _QUEUED}},
-    )
-    return {"queue": (outside / inside - 1) * 100}
+    ours, plain = (marks[-1][0] - marks[0][0]) / _QUEUED, (last - first) / 1000 / _QUEUED
+    show("`quick`, seconds", {"a head": {"through `queue`": ours, "queued all at once": plain}})
+    return {"queue": (ours / plain - 1) * 100}
 
 
 def watch_memory(setting: Setting) -> Figures:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
-from zlib import Z_RLE
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..formats.pictures import encode_png
 from ..render.camera import Camera
 from .poses import expressions_called
 
@@ -29,10 +28,7 @@ class Map:
 
     @cached_property
     def png(self) -> bytes:
-        stream = BytesIO()
-        # On photographs, run-length coding is as small as a full search and several times faster.
-        Image.fromarray(self.pixels.cpu().numpy()).save(stream, "PNG", compress_level=1, compress_type=Z_RLE)
-        return stream.getvalue()
+        return encode_png(Image.fromarray(self.pixels.cpu().numpy()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from pathlib import Path
 from typing import BinaryIO
 
@@ -75,9 +76,9 @@ def plain_picture(picture: Image.Image) -> Image.Image:
 
 
 def encode_png(picture: Image.Image) -> bytes:
-    """Lightly compressed: Pillow's default takes three times as long to save a tenth."""
+    """On photographs, run-length coding is about as small as a full search, and several times faster."""
     buffer = io.BytesIO()
-    picture.save(buffer, "PNG", compress_level=2)
+    picture.save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return buffer.getvalue()
 
 
