@@ -11,8 +11,8 @@ from .template import Template
 
 # A feature's landmarks, its radius, how much it grows along X, Y and Z, and how far it moves forward.
 _FEATURES = (
-    (numbering.EYE["left"], 0.02, (0.35, 0.7, 0), 0.003),
-    (numbering.EYE["right"], 0.02, (0.35, 0.7, 0), 0.003),
+    (numbering.EYE["left"], 0.02, (0.35, 0.7, 0), -0.003),
+    (numbering.EYE["right"], 0.02, (0.35, 0.7, 0), -0.003),
     (numbering.NOSE_BASE, 0.018, (-0.3, -0.2, -0.6), -0.005),
     (numbering.LIPS, 0.024, (-0.2, -0.35, -0.2), 0.002),
 )

@@ -60,7 +60,8 @@ def _with_eye_seated(template: Template, vertices: Tensor, side: str) -> Tensor:
     radius = (rest[ball] - rest_centre).norm(dim=1).mean()
     before, after = (template.landmarks[numbering.EYE[side]].on(each) for each in (rest, vertices))
     wide, tall, _ = (after.amax(0) - after.amin(0)) / (before.amax(0) - before.amin(0))
-    scale = torch.stack([wide, torch.maximum(wide, tall * 0.62), wide.clamp(max=1.1)])
+    flatness = 1 - 0.45 * smoothstep(1.7, 2.6, tall)
+    scale = torch.stack([wide, torch.maximum(wide, tall * 0.62), wide.clamp(max=1.1) * flatness])
 
     # The ball leans with the lids.
     flat = torch.nn.functional.pad(after[:, :2] - after[:, :2].mean(0), (0, 1), value=1)
