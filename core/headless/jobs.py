@@ -6,8 +6,10 @@ output, so workers need no shared disk, and one that dies leaves nothing half do
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +65,16 @@ def attempt(work: Work, job: Job, server: Client | None, patience: float = PATIE
 
 
 def run_here(
-    work: Work, jobs: Iterable[Job], server: str | None, patience: float = PATIENCE
+    work: Work, jobs: Sequence[Job], server: str | None, patience: float = PATIENCE
 ) -> Iterator[Outcome]:
+    """Work that has a `read_ahead` method is shown each job while the one before it runs."""
     client = connect(server)
-    return (attempt(work, job, client, patience) for job in jobs)
+    read_ahead = getattr(work, "read_ahead", lambda job: None)
+    with ThreadPoolExecutor(1) as pool:
+        for job, following in zip_longest(jobs, jobs[1:]):
+            reading = [pool.submit(read_ahead, following)] if following else []
+            yield attempt(work, job, client, patience)
+            wait(reading)  # if it failed, so will its job, which reports it
 
 
 def connect(server: str | None) -> Client | None:

@@ -3,10 +3,9 @@
 import io
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count, groupby
-from pathlib import PurePosixPath, PureWindowsPath
-
-from PIL import Image
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ..errors import AvatarTexError
 from ..formats.pictures import encode_png, open_picture
@@ -21,13 +20,17 @@ class QueueWork:
     workflow: Workflow
     input: tuple[str, str] | None  # the node and input that take the picture or the item number
 
+    def read_ahead(self, job: Job) -> None:
+        if isinstance(job.source, Path):
+            _as_png(job.source, job.digest, job.data)
+
     def __call__(self, job: Job, server: Client | None) -> dict[str, bytes]:
         assert server
         value: int | str
         if isinstance(job.source, int):
             value = job.source
         else:
-            value = _upload(open_picture(job.source, job.data), server)
+            value = _upload(_as_png(job.source, job.digest, job.data), server)
         outputs = server.run(with_input(self.workflow, self.input, value) if self.input else self.workflow)
         saved = [file for file in dict.fromkeys(output_files(outputs)) if file.type == "output"]
         if not saved:
@@ -35,13 +38,15 @@ class QueueWork:
         return {name: server.download(file) for name, file in local_names(saved).items()}
 
 
-def _upload(picture: Image.Image, server: Client) -> str:
-    """Saved afresh, any form of picture reads alike there, and its EXIF stays here.
+@lru_cache(maxsize=3)
+def _as_png(path: Path, digest: str, data: bytes | None) -> bytes:
+    """Saved afresh, any form of picture reads alike on the server, and its EXIF stays here."""
+    return encode_png(open_picture(path, data))
 
-    As a PNG, a phone's largest pictures exceed what ComfyUI takes, so those go as a near-lossless JPEG.
-    """
-    png = encode_png(picture)
-    if picture.mode != "RGB" or len(png) < server.upload_limit:
+
+def _upload(png: bytes, server: Client) -> str:
+    """As a PNG, a phone's largest pictures exceed what ComfyUI takes, so those go as a near-lossless JPEG."""
+    if len(png) < server.upload_limit or (picture := open_picture(Path("upload.png"), png)).mode != "RGB":
         return server.upload(png)
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=95, subsampling="4:4:4")
