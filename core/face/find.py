@@ -165,7 +165,7 @@ def _second_opinion(image: Tensor, reading: Reading, points: Tensor, models: Fac
     On a profile MediaPipe may invent a face on the cheek.
     """
     gap = (reading.points - points[KEY_POINTS]).norm(dim=1).median() / face_square(points).side * MARGIN
-    if gap < _FAR_APART or reading.stylized > _DRAWN:
+    if gap < _FAR_APART or reading.stylized > 0.5:
         return None
     for _ in range(2):  # its first framing was MediaPipe's
         reading = read_head(image, head_square(reading.landmarks(models)), models)

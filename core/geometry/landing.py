@@ -12,7 +12,7 @@ from .sighting import Sighting
 from .template import Template
 
 # Radius and standard deviation of the slide, in metres, at each scale.
-_SCALES = ((0.02, 0.0004), (0.006, 0.0007))
+_SCALES = ((0.02, 0.0003), (0.006, 0.0007))
 
 
 def landing_offsets(face: Face, sighting: Sighting, shut_lips: bool, slack: float = 1) -> Tensor:

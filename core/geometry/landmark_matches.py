@@ -14,8 +14,8 @@ from .sighting import Sighting
 from .template import Anchors
 
 # Standard deviations in metres, on top of the detector's measured noise.
-_FEATURE, _PLAIN, _DEPTH, _PIN = 0.0004, 0.001, 0.006, 0.0002
-_NOISE_GAIN = 4.0  # it errs more on people than on the renders that it was measured on
+_FEATURE, _PLAIN, _DEPTH, _PIN = 0.0006, 0.001, 0.025, 0.0002  # its depths are little more than a mean face
+_NOISE_GAIN = 5.5  # it errs more on people than on the renders that it was measured on
 # The landmarks that lie on edges which the detector can see; it guesses the rest.
 FEATURES = [
     *numbering.EYE["left"], *numbering.EYE["right"], *numbering.BROW["left"], *numbering.BROW["right"],

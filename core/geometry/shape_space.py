@@ -14,7 +14,7 @@ from .template import Anchors, Template
 
 # Radius of the bumps, their standard deviation on a human head, and whether only the face has them.
 _LAYERS = ((0.06, 0.0012, False), (0.028, 0.0007, False), (0.013, 0.0005, True))
-_IDENTITY_SPREAD = 0.6  # the modes come from sliders, which vary more than people do
+_IDENTITY_SPREAD = 0.45  # the modes come from sliders, which vary more than people do
 _SKULL_SPREAD = 0.09  # of the skull's size against the face's
 _SKULL_LIMIT = 1.5
 

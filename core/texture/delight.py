@@ -166,7 +166,7 @@ def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     tint = blur(spread(picture.tint, weight[..., 0]), 2.5) * smoothstep(0, 0.1, blur(weight, 6))
     # Light mostly makes skin paler or deeper in its own hue. Rouge turns the hue, and stays.
     depth = (tint @ picture.hue)[..., None] * picture.hue
-    changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.6 * (1 - picture.layout.paired))
+    changed = 0.9 * smoothstep(0.03, 0.25, light.abs()).maximum(0.45 * (1 - picture.layout.paired))
     # Deep shade takes its colour from whatever is near, and a strong gain would turn that into blotches.
     turned = 0.8 * smoothstep(0.1, 0.6, light.abs())
     chin = picture.layout.beard * picture.layout.face * picture.layout.plain * picture.seen
@@ -174,6 +174,9 @@ def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     grizzled = (picture.layout.beard * whiskers).maximum(picture.stubbly)
     grizzled *= smoothstep(0, -0.05, tint @ picture.hue)
     cast = (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
+    # Skin is never greener than itself; that is light off leaves, clothes or fair hair.
+    green = tint.new_tensor([-1, 2, -1]) / math.sqrt(6)
+    cast += ((tint - cast) @ green).clamp(min=0)[..., None] * green
     # What hue is left on the shaded side alone is the fill light's.
     own = torch.cat([tint - cast, blur(picture.brightness[..., None], 4), blur(weight, 2.5)], -1)
     other = sample(own, picture.layout.mirror)

@@ -33,7 +33,11 @@ def hairline(head: Head, hairy: Tensor, known: Tensor) -> Tensor:
     """Metres inside this head's hair [V]: the template's hairline, moved to agree with what was seen."""
     template, zone = head.template, zones(head.template)
     scalp = known * smoothstep(0.005, 0.02, zone.hairline)
-    bald = (scalp * (1 - hairy)).sum() > 12 * (scalp * hairy).sum() + 1
+    # Seen from below, a high forehead is all that shows of a scalp with plenty of hair.
+    in_sight = any(
+        view.face.masks["hair"].sum() > 0.08 * view.face.masks["skin"].sum() for view in head.views
+    )
+    bald = (scalp * (1 - hairy)).sum() > 12 * (scalp * hairy).sum() + 1 and not in_sight
     usual = zone.hairline.clamp(-0.03, 0.02) - (0.04 if bald else 0)
     seen = torch.where(hairy > 0.5, usual.clamp(min=0.004), usual.clamp(max=-0.004))
     sure = smoothstep(0.05, 0.6, known) * (2 * hairy - 1).abs() * ((seen != usual) + 0.05) * 0.5
