@@ -9,6 +9,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..errors import AvatarTexError
 from ..head import Head
@@ -103,7 +104,7 @@ def _log_gain(picture: SkinMaps, stylized: float) -> Tensor | None:
     # A camera flattens highlights, so the lamp alone would darken them below the skin's own tone.
     glare = blur(spread((brightness - tone)[..., None], weight.clamp(max=0.3) / 0.3), 1.5)[..., 0]
     light = light.minimum(0.9 * glare.clamp(min=0) + 0.02)
-    light -= quantile(light, cheeks, 0.5)
+    light -= quantile(light, picture.seen * picture.skin * layout.face, 0.55)  # dark skin stays as dark
     light += (quantile(picture.peak - light, cheeks, 0.8) - math.log(_BRIGHTEST + FLOOR)).clamp(min=0)
 
     own_shade = 1 - min(stylized, 0.3)  # a cartoon with no shading at all loses its form
@@ -175,8 +176,9 @@ def _cast(light: Tensor, picture: SkinMaps) -> Tensor:
     grizzled *= smoothstep(0, -0.05, tint @ picture.hue)
     cast = (depth * changed[..., None] + (tint - depth) * turned[..., None]) * (1 - grizzled[..., None])
     # Skin is never greener than itself; that is light off leaves, clothes or fair hair.
-    green = tint.new_tensor([-1, 2, -1]) / math.sqrt(6)
-    cast += ((tint - cast) @ green).clamp(min=0)[..., None] * green
+    green = tint.new_tensor([-1, 2, -1])
+    green = normalize(green - (green @ picture.hue) * picture.hue, dim=0)
+    cast += (((tint - cast) @ green).clamp(min=0) * (1 - grizzled))[..., None] * green
     # What hue is left on the shaded side alone is the fill light's.
     own = torch.cat([tint - cast, blur(picture.brightness[..., None], 4), blur(weight, 2.5)], -1)
     other = sample(own, picture.layout.mirror)
