@@ -39,6 +39,7 @@ class Client:
     def __init__(self, url: str) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         self.id = uuid.uuid4().hex
+        self._last_wait = 0.0
         self._session = requests.Session()
         # A portrait for this machine must not travel through a proxy named in the environment.
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
@@ -88,7 +89,10 @@ class Client:
             if now - checked > _QUEUE_CHECK:
                 checked = now
                 queued = any(item[1] == job for items in self.get("/queue").values() for item in items)
-            time.sleep(min(max((now - started) / 50, 0.01), 1))  # adds about 1% to a job of any length
+            # Each request slows the server's job, so ask often only near the time that the last one took.
+            early = self._last_wait - (now - started)
+            time.sleep(min(max(early / 3, -early / 20, (now - started) / 100, 0.01), 1))
+        self._last_wait = time.monotonic() - started
         for event, detail in entry["status"]["messages"]:
             if event == "execution_error":
                 node = f"{detail['node_type']} (node {detail['node_id']})"
