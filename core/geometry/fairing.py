@@ -37,7 +37,7 @@ def faired(template: Template, vertices: Tensor) -> Tensor:
 
 @lru_cache(maxsize=2)
 def _thin_plate(template: Template) -> tuple[Tensor, SuperLU, np.ndarray, sparse.csr_matrix]:
-    """The free vertices [N], their factored system, how each is held [N,1], and the pull [N,V] of the rest."""
+    """The free vertices [N], their factored system, how each is held [N,1], and the others' pull [N,V]."""
     points, skin = template.vertices, template.faces_of("skin")
     openings = template.landmarks[numbering.EYE["left"] + numbering.EYE["right"] + numbering.MOUTH].on(points)
     rims = points[template.vertices_of("skin") & template.vertices_of("sockets", "mouth")]

@@ -29,7 +29,7 @@ def inside(outline: np.ndarray, uvs: np.ndarray, vertices: np.ndarray, softness:
 def skin_regions(
     vertices: np.ndarray, uvs: np.ndarray, landmarks: np.ndarray, scalp: np.ndarray, ears: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Regions [V] of skin `vertices`, from their `uvs` and the UVs of `landmarks` and the `scalp`'s outline."""
+    """Regions [V] of skin `vertices`, from their `uvs`, and those of `landmarks` and the `scalp`'s edge."""
     chin = vertices[cKDTree(uvs).query(landmarks[numbering.CHIN])[1]]
     ear = vertices[ears > 0.5].mean(0)
     # The neck starts below a plane from under the chin to the base of the skull.
