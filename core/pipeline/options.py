@@ -1,6 +1,7 @@
 """The settings of a reconstruction, with their defaults. Needs no torch."""
 
 import difflib
+import re
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ MAX_SEED = 2**63 - 1
 
 _PATHS = ("pins", "exclude", "mesh", "models")
 _NAMES_OR_PATHS = ("template", "inpainter", "stylegan", "vgg", "refine_workflow")
+# The surrogates between these two ranges stand for bytes in a name that is not UTF-8.
+_IN_NO_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _WHERE_IT_RUNS = ("server", "device", "models")
 
 
@@ -131,7 +134,7 @@ def _converted(name: str, value: Any) -> Any:
         return str(value)
     if name not in (*_PATHS, *_NAMES_OR_PATHS) or (value is None and getattr(Options, name, "") is None):
         return value
-    if not isinstance(value, str | Path) or "\0" in str(value):
+    if not isinstance(value, str | Path) or _IN_NO_PATH.search(str(value)):
         raise AvatarTexError(f"{name} must be a path, not {value!r:.60}.")
     return Path(value) if name in _PATHS else str(value)
 
