@@ -1,6 +1,7 @@
 """`avatartex queue`, on a real ComfyUI and on one that fails."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -60,6 +61,7 @@ def test_quick_over_images(comfy, portrait, tmp_path, capsys):
     ],
 )
 def test_what_the_server_lacks_stops_the_run_at_once(comfy, tmp_path, capsys, loader, cause):
+    shutil.rmtree(comfy.models / "avatartex" / "unique3d", ignore_errors=True)  # other tests install it
     flow = {
         "1": loader,
         "2": {"class_type": "PreviewAny", "inputs": {"source": ["1", 0]}},

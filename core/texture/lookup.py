@@ -102,6 +102,8 @@ class Lookup:
         corners = points[template.triangles].masked_fill(template.faces_of("extras")[:, None, None], math.nan)
         fragments = rasterize(corners, self._size, self.view.camera.perspective)
         depth = erode(fragments.depth.clamp(max=float(self.projected[:, 2].max())), 1)
+        # A turned nose is never placed exactly, and its edge would be printed on the cheek far behind it.
+        depth = depth.minimum(erode(depth, 5) + 0.012)
 
         corner, far = points.new_tensor(self.box).view(2, 2)
         xy = corner + pixel_centres(self._size, points.device) / points.new_tensor([width, height]) * (
