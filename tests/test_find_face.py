@@ -178,6 +178,6 @@ def test_flat_anime_gets_tall_eyes_and_a_small_mouth(data, networks):
 def test_every_reference_portrait_is_found(data, networks):
     for path in sorted((data / "portraits").glob("[ps]*.jpg")):
         found = find_face(load_image(path), networks)
-        least = 0.4 if "profile" in path.name else 0.7  # half of a profile's lips are hidden
+        least = 0.4 if "profile" in path.name or "yaw50" in path.name else 0.7  # the far lips are hidden
         assert found.mask_at("skin", found.landmarks[numbering.LIPS]).mean() > least, path.name
         assert found.stylized < 0.15 or path.name.startswith("style"), path.name
