@@ -30,6 +30,12 @@ def resize(image: Tensor, size: tuple[int, int]) -> Tensor:
     return functional.interpolate(planes, size, mode="bilinear", antialias=shrinks)[0].movedim(0, -1)
 
 
+def resize_known(image: Tensor, known: Tensor, side: int, least: float = 1e-6) -> tuple[Tensor, Tensor]:
+    """The mean of `image` [H,W,C] where it is `known` [H,W], and how well: [s,s,C] and [s,s,1]."""
+    weight = resize(known[..., None], (side, side))
+    return resize(image * known[..., None], (side, side)) / weight.clamp(min=least), weight
+
+
 def blur(image: Tensor, sigma: float) -> Tensor:
     """Gaussian blur of `image` [H,W,C], `sigma` in pixels. Wide ones run at a lower resolution."""
     height, width, channels = image.shape

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..face import numbering
 from ..geometry.template import Template
-from ..pixels import blur, resize, sample, smoothstep, spread
+from ..pixels import blur, resize, resize_known, sample, smoothstep, spread
 from .atlas import atlas
 
 _SIZE = 256
@@ -29,8 +29,7 @@ class LidEdges:
 
 def lid_edges(template: Template, texture: Tensor, confidence: Tensor) -> LidEdges:
     """From `texture` [S,S,3], as far as `confidence` [S,S] vouches for it."""
-    known = resize(confidence[..., None], (2 * _SIZE,) * 2)
-    colour = resize(texture * confidence[..., None], (2 * _SIZE,) * 2) / known.clamp(min=1e-4)
+    colour, known = resize_known(texture, confidence, 2 * _SIZE, least=1e-4)
     lids_seen = smoothstep(0.05, 0.2, blur(resize(known, (_SIZE, _SIZE)), 4))
     return LidEdges(spread(colour, (known[..., 0] * 3).clamp(max=1)), _edges(template) * lids_seen)
 

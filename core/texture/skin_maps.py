@@ -13,7 +13,7 @@ from ..geometry.expression import posed
 from ..geometry.mesh import vertex_normals
 from ..geometry.template import Template
 from ..head import Head, View
-from ..pixels import blur, resize, smoothstep, spread
+from ..pixels import blur, resize_known, smoothstep, spread
 from .atlas import atlas
 from .zones import zones
 
@@ -117,8 +117,7 @@ def skin_maps(head: Head, view: View, texture: Tensor, confidence: Tensor) -> Sk
 
 def _shrunk(texture: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
     """The small map of a texture's seen texels [s,s,3], and of its confidence [s,s]."""
-    seen = resize(confidence[..., None], (_SIZE, _SIZE))
-    colour = resize(texture * confidence[..., None], (_SIZE, _SIZE)) / seen.clamp(min=1e-6)
+    colour, seen = resize_known(texture, confidence, _SIZE)
     return spread(colour.clamp(0, 1), (seen[..., 0] * 20).clamp(max=1)), seen[..., 0]
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..face import numbering
 from ..geometry.template import Template
-from ..pixels import blur, dilate, resize, sample, smoothstep, spread
+from ..pixels import blur, dilate, resize_known, sample, smoothstep, spread
 from .atlas import atlas
 from .lookup import Lookup
 from .zones import zones
@@ -78,8 +78,8 @@ def stains(lookup: Lookup, texture: Tensor, confidence: Tensor) -> Tensor:
     grazing = smoothstep(0.55, 0.4, facing) * smoothstep(0.95, 0.6, blur(layout.face[..., None], 8)[..., 0])
     suspect = torch.stack([near, grazing, layout.edge]).amax(0)
 
-    seen = resize(confidence[..., None], (_SIZE, _SIZE))
-    colour = (resize(texture * confidence[..., None], (_SIZE, _SIZE)) / seen.clamp(min=1e-6) + 0.04).log()
+    colour, seen = resize_known(texture, confidence, _SIZE)
+    colour = (colour + 0.04).log()
     usable = smoothstep(0.01, 0.2, seen[..., 0]) * skin
     clean = usable * layout.plain * (1 - suspect)
     if clean.sum() < 50:
